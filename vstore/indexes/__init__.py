@@ -1,0 +1,1 @@
+"""The index kinds: arrays in, arrays out."""

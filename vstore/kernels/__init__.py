@@ -1,0 +1,1 @@
+"""Vector instructions, exact distances, top-k and the thread pool."""

@@ -1,0 +1,69 @@
+"""Runs slices of a job on threads. Kernels release the GIL, so Python threads are enough."""
+
+import functools
+import itertools
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass
+
+# Called with (phase, done, total), always on the thread that started the job.
+Progress = Callable[[str, int, int], None]
+
+_MAX_POOL_THREADS = 1024
+
+
+def available_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    # Threads start on demand, so the ceiling costs nothing.
+    return ThreadPoolExecutor(_MAX_POOL_THREADS, "vstore")
+
+
+os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+@dataclass(frozen=True)
+class Workers:
+    """How many threads a job may use, and where it reports."""
+
+    threads: int = 1
+    progress: Progress | None = None
+
+    def report(self, phase: str, done: int, total: int) -> None:
+        if self.progress and phase:
+            self.progress(phase, done, total)
+
+    def run(self, job: Callable[[int, int], object], total: int, step: int, phase: str = "") -> None:
+        """Calls job(start, stop) on each slice of range(total), in no fixed order.
+
+        The calling thread works too. Ctrl-C lands between slices, so keep each one short.
+        """
+        starts = itertools.count(0, step)
+        failed = False
+
+        def drain(phase: str) -> None:
+            nonlocal failed
+            try:
+                while not failed and (start := next(starts)) < total:
+                    self.report(phase, start, total)
+                    job(start, min(start + step, total))
+            except BaseException:
+                failed = True
+                raise
+
+        extra_threads = min(self.threads, -(-total // step)) - 1
+        others = [_pool().submit(drain, "") for _ in range(extra_threads)]
+        try:
+            drain(phase)
+        finally:
+            if others:
+                wait(others)
+        for other in others:
+            other.result()
+        self.report(phase, total, total)
