@@ -1,0 +1,91 @@
+"""The plain evaluator: a tree becomes nested closures that test one decoded row."""
+
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any, Final, TypeAlias, assert_never
+
+from vstore.filters.tree import ID_PATH, And, Compare, Exists, Node, Not, OneOf, Or, Path, Prefix
+from vstore.filters.values import equality_key
+
+# Called with a row's id and metadata.
+RowTest: TypeAlias = Callable[[Any, Mapping[str, Any]], bool]
+_ValueTest: TypeAlias = Callable[[Any], bool]
+
+_ORDERINGS: Final = {
+    "$gt": operator.gt,
+    "$gte": operator.ge,
+    "$lt": operator.lt,
+    "$lte": operator.le,
+}
+_MISSING: Final = object()
+
+
+def row_test(node: Node) -> RowTest:
+    match node:
+        case OneOf(path, keys):
+            return _field_test(path, lambda value: equality_key(value) in keys)
+        case Compare(path, ordering, types, bound):
+            holds = _ORDERINGS[ordering]
+            return _field_test(path, lambda value: type(value) in types and holds(value, bound))
+        case Prefix(path, text):
+            return _field_test(path, lambda value: type(value) is str and value.startswith(text))
+        case Exists(path):
+            return _field_test(path, lambda _value: True)
+        case Not(child):
+            test = row_test(child)
+            return lambda row_id, metadata: not test(row_id, metadata)
+        case And(children):
+            return _junction_test(children, decisive=False)
+        case Or(children):
+            return _junction_test(children, decisive=True)
+    assert_never(node)
+
+
+def _junction_test(children: frozenset[Node], decisive: bool) -> RowTest:
+    """Answers `decisive` as soon as one child does, and otherwise the opposite."""
+    tests = [row_test(child) for child in children]
+
+    def test_children(row_id: Any, metadata: Mapping[str, Any]) -> bool:
+        for test in tests:
+            if test(row_id, metadata) is decisive:
+                return decisive
+        return not decisive
+
+    return test_children
+
+
+def _field_test(path: Path, passes: _ValueTest) -> RowTest:
+    """Holds if a value at the path passes, whole or by one of its elements."""
+    if path == ID_PATH:
+        return lambda row_id, _metadata: passes(row_id)
+
+    def whole_or_element(value: Any) -> bool:
+        return (type(value) is list and any(map(passes, value))) or passes(value)
+
+    rest: _ValueTest = whole_or_element
+    for step in reversed(path[1:]):
+        rest = _descend(step, rest)
+    first = path[0]
+
+    def test_field(_row_id: Any, metadata: Mapping[str, Any]) -> bool:
+        value = metadata.get(first, _MISSING)
+        return value is not _MISSING and rest(value)
+
+    return test_field
+
+
+def _descend(step: str, rest: _ValueTest) -> _ValueTest:
+    """One step of a path: into a dict, into each dict of a list, or to a list's position."""
+    position = int(step) if step.isascii() and step.isdigit() and len(step) < 19 else None
+
+    def into_dict(value: Any) -> bool:
+        return type(value) is dict and step in value and rest(value[step])
+
+    def into_dict_or_list(value: Any) -> bool:
+        if type(value) is not list:
+            return into_dict(value)
+        if position is not None and position < len(value) and rest(value[position]):
+            return True
+        return any(map(into_dict, value))
+
+    return into_dict_or_list
