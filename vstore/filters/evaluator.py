@@ -45,13 +45,13 @@ def _junction_test(children: frozenset[Node], decisive: bool) -> RowTest:
     """Answers `decisive` as soon as one child does, and otherwise the opposite."""
     tests = [row_test(child) for child in children]
 
-    def test_children(row_id: Any, metadata: Mapping[str, Any]) -> bool:
+    def ask_children(row_id: Any, metadata: Mapping[str, Any]) -> bool:
         for test in tests:
             if test(row_id, metadata) is decisive:
                 return decisive
         return not decisive
 
-    return test_children
+    return ask_children
 
 
 def _field_test(path: Path, passes: _ValueTest) -> RowTest:
@@ -67,11 +67,11 @@ def _field_test(path: Path, passes: _ValueTest) -> RowTest:
         rest = _descend(step, rest)
     first = path[0]
 
-    def test_field(_row_id: Any, metadata: Mapping[str, Any]) -> bool:
+    def field_passes(_row_id: Any, metadata: Mapping[str, Any]) -> bool:
         value = metadata.get(first, _MISSING)
         return value is not _MISSING and rest(value)
 
-    return test_field
+    return field_passes
 
 
 def _descend(step: str, rest: _ValueTest) -> _ValueTest:
