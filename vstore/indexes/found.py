@@ -1,7 +1,7 @@
 """The array that a search fills: int64, shaped (2, hits), or (queries, 2, hits) for a batch.
 
-    found[0]   each hit's value in the id column
-    found[1]   the row number in the low half, the float32 distance in the high half
+found[0]   each hit's value in the id column
+found[1]   the row number in the low half, the float32 distance in the high half
 """
 
 import numpy as np

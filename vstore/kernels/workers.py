@@ -39,7 +39,9 @@ class Workers:
         if self.progress and phase:
             self.progress(phase, done, total)
 
-    def run(self, job: Callable[[int, int], object], total: int, step: int, phase: str = "") -> None:
+    def run(
+        self, job: Callable[[int, int], object], total: int, step: int, phase: str = ""
+    ) -> None:
         """Calls job(start, stop) on each slice of range(total), in no fixed order.
 
         The calling thread works too. Ctrl-C lands between slices, so keep each one short.

@@ -1,0 +1,1 @@
+"""Compact codes of vectors, and the searches that run on them."""

@@ -1,0 +1,45 @@
+"""Rows laid out list by list, in blocks that one pass of vector instructions scores together."""
+
+from dataclasses import dataclass
+from typing import Final
+
+import numpy as np
+
+from vstore.errors import CorruptionError
+from vstore.vectors import Array
+
+BLOCK: Final = 64
+PADDING: Final = -1
+
+
+@dataclass(frozen=True)
+class Lists:
+    # The row in each slot. Each list is padded to whole blocks.
+    labels: Array
+    # Each list's first block, and then the number of blocks.
+    starts: Array
+
+    @classmethod
+    def of(cls, rows: Array, assignments: Array, count: int) -> "Lists":
+        sizes = np.bincount(assignments, minlength=count)
+        starts = np.concatenate([[0], np.cumsum(-(-sizes // BLOCK))])
+        first_slots = starts[:-1] * BLOCK - (np.cumsum(sizes) - sizes)
+        labels = np.full(starts[-1] * BLOCK, PADDING, np.int32)
+        slots = np.arange(len(rows)) + np.repeat(first_slots, sizes)
+        labels[slots] = rows[np.argsort(assignments, kind="stable")]
+        return cls(labels, starts)
+
+    @property
+    def blocks(self) -> int:
+        return len(self.labels) // BLOCK
+
+    def owners(self) -> Array:
+        """The list of each block."""
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+    def checked(self) -> "Lists":
+        """Kernels use the starts as addresses, so those read from a file are checked first."""
+        starts = self.starts
+        if starts[0] != 0 or starts[-1] != self.blocks or (starts[1:] < starts[:-1]).any():
+            raise CorruptionError("an index's list offsets are damaged; rebuild the index")
+        return self

@@ -1,0 +1,25 @@
+"""What an index kind gives the searcher."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from vstore.kernels.compiler import Kernel
+from vstore.kernels.structs import Pinned
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+    # Has the signature that `kernels.finish` describes.
+    search: Kernel
+    index: Pinned
+    # What the effort counts, for the plan. An exact method has none.
+    knob: str = ""
+    default_effort: int = 0
+    # Effort beyond this changes nothing.
+    most_effort: int = 0
+    # The effort below which a search cannot find k rows.
+    least_effort: Callable[[int], int] = lambda k: 0
+    # A search takes about as long as reading `fixed_cost + effort * effort_cost` stored rows.
+    fixed_cost: float = 0
+    effort_cost: float = 0

@@ -1,0 +1,107 @@
+"""Operations across the lanes of a vector: reductions, masks and shuffles."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import types
+from numba.extending import intrinsic
+
+from vstore.kernels.lanes import INDEX, Vector, emit_shuffle
+from vstore.kernels.pointers import WORD, emit_call
+
+
+def _reduction(vector: Vector, combine: Any) -> Any:
+    """Folds by halves, in one fixed order, so that a sum is the same on every call."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value, count = args[0], vector.count
+        while (count := count // 2) > 0:
+            halves = (range(count), range(count, 2 * count))
+            value = combine(builder, *(emit_shuffle(builder, value, value, h) for h in halves))
+        return builder.extract_element(value, INDEX(0))
+
+    return vector.dtype(vector), emit
+
+
+def _extreme(vector: Vector, symbol: str) -> Any:
+    compare = vector.pick("fcmp_ordered", "icmp_signed", "icmp_unsigned")
+    return _reduction(
+        vector, lambda builder, a, b: builder.select(getattr(builder, compare)(symbol, a, b), a, b)
+    )
+
+
+@intrinsic
+def total(typing: Any, vector: Any) -> Any:
+    add = vector.pick("fadd", "add", "add")
+    return _reduction(vector, lambda builder, a, b: getattr(builder, add)(a, b))
+
+
+@intrinsic
+def largest(typing: Any, vector: Any) -> Any:
+    return _extreme(vector, ">")
+
+
+@intrinsic
+def smallest(typing: Any, vector: Any) -> Any:
+    return _extreme(vector, "<")
+
+
+@intrinsic
+def bits(typing: Any, mask: Any) -> Any:
+    """Up to 64 boolean lanes as an int, lane 0 lowest."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.zext(builder.bitcast(args[0], ir.IntType(mask.count)), WORD)
+
+    return types.int64(mask), emit
+
+
+@intrinsic
+def lowest_bit(typing: Any, word: Any) -> Any:
+    """The position of the lowest set bit; 64 for zero."""
+    defined_for_zero = ir.IntType(1)(0)
+    return types.int64(types.int64), lambda _, b, __, args: b.cttz(args[0], defined_for_zero)
+
+
+@intrinsic
+def count_bits(typing: Any, word: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return emit_call(builder, "llvm.ctpop.i64", WORD, args[0])
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic(prefer_literal=True)
+def lane_numbers(typing: Any, count: Any) -> Any:
+    """0, 1, 2... as int32."""
+    kind = Vector(types.int32, count.literal_value)
+    return kind(count), lambda *_: kind.llvm(list(range(kind.count)))
+
+
+def _shuffle(a: Vector, b: Vector, order: Any) -> Any:
+    """Lanes of `a` and then `b`, numbered as one run, in the given order."""
+    order = list(order)
+    kind = Vector(a.dtype, len(order))
+    return kind(a, b), lambda _, builder, __, args: emit_shuffle(builder, args[0], args[1], order)
+
+
+@intrinsic
+def evens(typing: Any, a: Any, b: Any) -> Any:
+    return _shuffle(a, b, range(0, 2 * a.count, 2))
+
+
+@intrinsic
+def odds(typing: Any, a: Any, b: Any) -> Any:
+    return _shuffle(a, b, range(1, 2 * a.count, 2))
+
+
+@intrinsic
+def interleave(typing: Any, a: Any, b: Any) -> Any:
+    """a0, b0, a1, b1..."""
+    return _shuffle(a, b, (lane + side for lane in range(a.count) for side in (0, a.count)))
+
+
+@intrinsic
+def shift_in(typing: Any, before: Any, vector: Any) -> Any:
+    """`vector` moved up one lane, with the last lane of `before` as its first."""
+    return _shuffle(before, vector, range(vector.count - 1, 2 * vector.count - 1))

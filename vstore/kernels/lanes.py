@@ -1,0 +1,231 @@
+"""Vectors of any fixed length as values in a kernel, with the usual operators.
+
+LLVM maps each operation onto the CPU's registers, so this much is the same everywhere; what
+differs by CPU is in `instructions`. A scalar operand is repeated across the lanes. Comparisons
+give boolean lanes.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba.core import types
+from numba.extending import intrinsic, lower_builtin, models, register_model
+
+from vstore.kernels.pointers import WORD, declare, emit_access, emit_call
+
+Lanes = Any
+INDEX = ir.IntType(32)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        self.floating = isinstance(dtype, types.Float)
+        self.signed = getattr(dtype, "signed", False)
+        self.bits = getattr(dtype, "bitwidth", 1)
+        super().__init__(f"Vector({dtype}, {count})")
+
+    @property
+    def llvm(self) -> Any:
+        floats = {32: ir.FloatType(), 64: ir.DoubleType()}
+        return ir.VectorType(
+            floats[self.bits] if self.floating else ir.IntType(self.bits), self.count
+        )
+
+    @property
+    def suffix(self) -> str:
+        """How LLVM's overloaded intrinsics name this type."""
+        return f"v{self.count}{'f' if self.floating else 'i'}{self.bits}"
+
+    def pick(self, floating: str, signed: str, unsigned: str) -> str:
+        return floating if self.floating else signed if self.signed else unsigned
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Vector) -> None:
+        super().__init__(manager, kind, kind.llvm)
+
+
+def emit_shuffle(builder: Any, first: Any, second: Any, order: Any) -> Any:
+    order = list(order)
+    return builder.shuffle_vector(first, second, ir.VectorType(INDEX, len(order))(order))
+
+
+def _emit_lanes(context: Any, builder: Any, kind: Vector, given: Any, value: Any) -> Any:
+    if isinstance(given, Vector):
+        return value
+    scalar = context.cast(builder, value, given, kind.dtype)
+    one = builder.insert_element(kind.llvm(None), scalar, INDEX(0))
+    return emit_shuffle(builder, one, one, [0] * kind.count)
+
+
+def _vector_among(operands: Any) -> Any:
+    vectors = {operand for operand in operands if isinstance(operand, Vector)}
+    return vectors.pop() if len(vectors) == 1 else None
+
+
+def _emit_operands(context: Any, builder: Any, kinds: Any, values: Any) -> tuple[Vector, list[Any]]:
+    kind = _vector_among(kinds)
+    pairs = zip(kinds, values, strict=True)
+    return kind, [_emit_lanes(context, builder, kind, *pair) for pair in pairs]
+
+
+def _define_operator(operations: Any, emit: Any, compares: bool = False) -> None:
+    def signature_for(left: Any, right: Any) -> Any:
+        kind = _vector_among((left, right))
+        if kind is None:
+            return None
+        return (Vector(types.boolean, kind.count) if compares else kind)(left, right)
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind, operands = _emit_operands(context, builder, signature.args, args)
+        return emit(builder, kind, *operands)
+
+    for operation in operations:
+        declare(operation, signature_for)
+        for operands in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
+            lower_builtin(operation, *operands)(lower)
+
+
+def _arithmetic(*names: str) -> Any:
+    return lambda builder, kind, a, b: getattr(builder, kind.pick(*names))(a, b)
+
+
+def _comparison(symbol: str) -> Any:
+    names = ("fcmp_ordered", "icmp_signed", "icmp_unsigned")
+    return lambda builder, kind, a, b: getattr(builder, kind.pick(*names))(symbol, a, b)
+
+
+_define_operator((operator.add, operator.iadd), _arithmetic("fadd", "add", "add"))
+_define_operator((operator.sub, operator.isub), _arithmetic("fsub", "sub", "sub"))
+_define_operator((operator.mul, operator.imul), _arithmetic("fmul", "mul", "mul"))
+_define_operator((operator.and_, operator.iand), _arithmetic("", "and_", "and_"))
+_define_operator((operator.or_, operator.ior), _arithmetic("", "or_", "or_"))
+_define_operator((operator.xor,), _arithmetic("", "xor", "xor"))
+_define_operator((operator.lshift,), _arithmetic("", "shl", "shl"))
+_define_operator((operator.rshift,), _arithmetic("", "ashr", "lshr"))
+_define_operator((operator.lt,), _comparison("<"), compares=True)
+_define_operator((operator.le,), _comparison("<="), compares=True)
+_define_operator((operator.eq,), _comparison("=="), compares=True)
+
+
+def _emit_lanewise(*names: str) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind, operands = _emit_operands(context, builder, signature.args, args)
+        return emit_call(builder, f"llvm.{kind.pick(*names)}.{kind.suffix}", kind.llvm, *operands)
+
+    return emit
+
+
+def _emit_extreme(symbol: str) -> Any:
+    # A compare and a select, unlike llvm.minnum, is one instruction on x86.
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind, (a, b) = _emit_operands(context, builder, signature.args, args)
+        return builder.select(_comparison(symbol)(builder, kind, a, b), a, b)
+
+    return emit
+
+
+@intrinsic
+def minimum(typing: Any, a: Any, b: Any) -> Any:
+    return _vector_among((a, b))(a, b), _emit_extreme("<")
+
+
+@intrinsic
+def maximum(typing: Any, a: Any, b: Any) -> Any:
+    return _vector_among((a, b))(a, b), _emit_extreme(">")
+
+
+@intrinsic
+def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, on floats."""
+    return _vector_among((a, b, c))(a, b, c), _emit_lanewise("fmuladd", "", "")
+
+
+@intrinsic
+def magnitude(typing: Any, floats: Any) -> Any:
+    return floats(floats), _emit_lanewise("fabs", "", "")
+
+
+@intrinsic
+def select(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        _, operands = _emit_operands(context, builder, signature.args[1:], args[1:])
+        return builder.select(args[0], *operands)
+
+    return _vector_among((chosen, otherwise))(mask, chosen, otherwise), emit
+
+
+@intrinsic(prefer_literal=True)
+def splat(typing: Any, value: Any, dtype: Any, count: Any) -> Any:
+    kind = Vector(dtype.instance_type, count.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _emit_lanes(context, builder, kind, value, args[0])
+
+    return kind(value, dtype, count), emit
+
+
+@intrinsic
+def convert(typing: Any, vector: Any, dtype: Any) -> Any:
+    """Each lane's value in another type. Floats are truncated, and must fit."""
+    kind = Vector(dtype.instance_type, vector.count)
+    widens = kind.bits > vector.bits
+    if kind.floating:
+        name = vector.pick("fpext" if widens else "fptrunc", "sitofp", "uitofp")
+    else:
+        name = vector.pick("fptosi", *(("sext", "zext") if widens else ("trunc", "trunc")))
+    return kind(vector, dtype), lambda _, builder, __, a: getattr(builder, name)(a[0], kind.llvm)
+
+
+@intrinsic
+def reinterpret(typing: Any, vector: Any, dtype: Any) -> Any:
+    """The same bits as lanes of another type."""
+    lane = dtype.instance_type
+    kind = Vector(lane, vector.count * vector.bits // lane.bitwidth)
+    return kind(vector, dtype), lambda _, builder, __, args: builder.bitcast(args[0], kind.llvm)
+
+
+@intrinsic(prefer_literal=True)
+def load(typing: Any, pointer: Any, count: Any) -> Any:
+    kind = Vector(pointer.dtype, count.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        nbytes = WORD(kind.count * pointer.itemsize)
+        return builder.load(emit_access(context, builder, args[0], kind.llvm, nbytes), align=1)
+
+    return kind(pointer, count), emit
+
+
+@intrinsic(prefer_literal=True)
+def load_first(typing: Any, pointer: Any, count: Any, wanted: Any) -> Any:
+    """Reads only the first `wanted` of `count` lanes; the others are zero."""
+    kind = Vector(pointer.dtype, count.literal_value)
+    numbers = Vector(types.int32, kind.count)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        nbytes = builder.mul(args[2], WORD(pointer.itemsize))
+        address = emit_access(context, builder, args[0], kind.llvm, nbytes)
+        limit = _emit_lanes(context, builder, numbers, types.int64, args[2])
+        mask = builder.icmp_signed("<", numbers.llvm(list(range(kind.count))), limit)
+        name = f"llvm.masked.load.{kind.suffix}.p0"
+        return emit_call(builder, name, kind.llvm, address, INDEX(1), mask, kind.llvm(None))
+
+    return kind(pointer, count, types.int64), emit
+
+
+@intrinsic
+def store(typing: Any, pointer: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        nbytes = WORD(vector.count * pointer.itemsize)
+        builder.store(args[1], emit_access(context, builder, args[0], vector.llvm, nbytes), align=1)
+
+    return (types.void(pointer, vector), emit) if pointer.dtype == vector.dtype else None
+
+
+@intrinsic
+def count_of(typing: Any, vector: Any) -> Any:
+    """The number of lanes, as a constant."""
+    return types.literal(vector.count)(vector), lambda *_: WORD(vector.count)
