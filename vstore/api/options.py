@@ -1,0 +1,100 @@
+"""Checks the small arguments of the public calls."""
+
+from collections.abc import Iterable, Mapping
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from vstore.engine.edits import MetadataEdit
+from vstore.errors import InvalidInputError
+from vstore.filters import Filter, compile_filter
+from vstore.metadata import MetadataEncoder, decode_metadata, encode_metadata
+from vstore.metrics import METRIC_NAMES, Metric
+
+# More than any store's rows, and small enough for every kernel.
+MAX_COUNT = 2**31 - 1
+_MAX_NAME_LENGTH = 255
+
+
+def check_count(value: Any, name: str, least: int = 1) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise InvalidInputError(f"{name} must be an int of at least {least}; got {value!r}")
+    return min(int(value), MAX_COUNT)
+
+
+def check_recall(value: Any) -> float | None:
+    if value is None:
+        return None
+    if not isinstance(value, Real) or isinstance(value, bool) or not 0 < float(value) <= 1:
+        raise InvalidInputError(f"recall must be a number above 0 and at most 1; got {value!r}")
+    return float(value)
+
+
+def check_timeout(value: Any) -> float:
+    if not isinstance(value, Real) or not float(value) >= 0:
+        raise InvalidInputError(f"timeout must be 0 or more seconds; got {value!r}")
+    return float(value)
+
+
+def check_index_name(value: Any) -> str:
+    if not (isinstance(value, str) and 0 < len(value) <= _MAX_NAME_LENGTH and value.isprintable()):
+        raise InvalidInputError(
+            f"an index's name must be 1 to {_MAX_NAME_LENGTH} printable characters; got {value!r}"
+        )
+    return str(value)
+
+
+def check_metric(value: Any) -> Metric:
+    if not isinstance(value, str) or value not in METRIC_NAMES:
+        raise InvalidInputError(f"metric must be one of {', '.join(METRIC_NAMES)}; got {value!r}")
+    return METRIC_NAMES[value]
+
+
+def check_dtype(value: Any) -> str:
+    try:
+        name: str = np.dtype(value).name
+    except (TypeError, ValueError, SyntaxError):
+        name = ""
+    if name not in ("float32", "float16"):
+        raise InvalidInputError(f"dtype must be float32 or float16; got {value!r}")
+    return name
+
+
+def check_filter(where: object) -> Filter | None:
+    """None for a filter that every row passes."""
+    compiled = None if where is None else compile_filter(where)
+    return None if compiled is None or compiled.matches_all else compiled
+
+
+def check_metadata(metadata: Any, rows: int) -> list[bytes]:
+    """Each row's encoded metadata, or an empty list if there is none."""
+    if metadata is None:
+        return []
+    if isinstance(metadata, Mapping):
+        metadata = [metadata]
+    elif isinstance(metadata, str | bytes) or not isinstance(metadata, Iterable):
+        raise InvalidInputError(
+            f"metadata must be a dict for each row; got {type(metadata).__name__}"
+        )
+    encode = MetadataEncoder().encode
+    encoded: list[bytes] = []
+    try:
+        for value in metadata:
+            encoded.append(encode(value))  # noqa: PERF401 (its length names the bad row)
+    except InvalidInputError as error:
+        raise InvalidInputError(f"row {len(encoded)}: metadata {error}") from None
+    if len(encoded) != rows:
+        raise InvalidInputError(f"expected metadata for each of {rows} ids; got {len(encoded)}")
+    return encoded
+
+
+def check_edit(values: object, unset: Any) -> MetadataEdit:
+    keys = [] if unset is None else [unset] if isinstance(unset, str) else unset
+    keys = list(keys) if isinstance(keys, Iterable) else [keys]
+    if not all(isinstance(key, str) for key in keys):
+        raise InvalidInputError(f"unset must be a key or a list of keys; got {unset!r}")
+    plain = decode_metadata(encode_metadata(values, "set"))
+    if both := plain.keys() & keys:
+        raise InvalidInputError(f"the key {min(both)!r} is in both set and unset")
+    return MetadataEdit(plain, keys)

@@ -1,0 +1,99 @@
+"""The write calls, which a store and its transactions share."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from vstore.api.ids import check_distinct_ids
+from vstore.api.matrices import as_matrix, checked_blocks
+from vstore.api.options import check_edit, check_filter, check_metadata
+from vstore.api.reading import Getter, Where
+from vstore.engine import edits
+from vstore.engine.changes import Ids
+from vstore.engine.draft import Draft
+from vstore.errors import InvalidInputError
+from vstore.filters import Filter
+from vstore.records import Id
+from vstore.vectors import Array
+
+OneOrManyIds = Id | Iterable[Id]
+OneOrManyDicts = Mapping[str, Any] | Iterable[Mapping[str, Any] | None] | None
+
+
+class Writer(Getter):
+    """Each call is all or nothing. One id, vector and dict may stand for a batch of one."""
+
+    _writing: Callable[[], AbstractContextManager[Draft]]
+
+    def add(self, ids: OneOrManyIds, vectors: ArrayLike, metadata: OneOrManyDicts = None) -> None:
+        """Inserts rows. An id that exists is a `DuplicateIdError`."""
+        self._insert(ids, vectors, metadata, replace=False)
+
+    def upsert(
+        self, ids: OneOrManyIds, vectors: ArrayLike, metadata: OneOrManyDicts = None
+    ) -> None:
+        """Inserts rows, and replaces whole those whose ids exist."""
+        self._insert(ids, vectors, metadata, replace=True)
+
+    def update(
+        self,
+        ids: OneOrManyIds | None = None,
+        *,
+        where: Where = None,
+        set: Mapping[str, Any] | None = None,
+        unset: str | Iterable[str] | None = None,
+        vectors: ArrayLike | None = None,
+    ) -> int:
+        """Sets and removes top-level metadata keys, and replaces vectors (one for each id).
+
+        Touches the rows that are among `ids` and match `where`, and returns their number.
+        """
+        checked, compiled = _check_targets("update", ids, where)
+        if set is None and unset is None and vectors is None:
+            raise InvalidInputError("update needs set, unset or vectors; got none of them")
+        edit = check_edit(set, unset)
+        if vectors is None:
+            with self._writing() as draft:
+                return edits.revise(draft, checked, compiled, edit)
+        if checked is None:
+            raise InvalidInputError("update needs ids to go with vectors; got only a filter")
+        blocks = self._vector_blocks(vectors, len(checked))
+        with self._writing() as draft:
+            return edits.replace_vectors(draft, checked, compiled, blocks, edit)
+
+    def delete(self, ids: OneOrManyIds | None = None, *, where: Where = None) -> int:
+        """Removes the rows that are among `ids` and match `where`, and returns their number."""
+        checked, compiled = _check_targets("delete", ids, where)
+        with self._writing() as draft:
+            return edits.delete(draft, checked, compiled)
+
+    def _insert(self, ids: object, vectors: object, metadata: object, replace: bool) -> None:
+        checked = check_distinct_ids(ids)
+        blocks = self._vector_blocks(vectors, len(checked))
+        encoded = check_metadata(metadata, len(checked))
+        with self._writing() as draft:
+            edits.insert(draft, checked, blocks, encoded, replace)
+
+    def _vector_blocks(self, vectors: object, rows: int) -> Iterator[Array]:
+        manifest = self._current().manifest
+        matrix = as_matrix(vectors, manifest.dim, "vectors")
+        if len(matrix) != rows:
+            raise InvalidInputError(f"expected a vector for each of {rows} ids; got {len(matrix)}")
+        return checked_blocks(matrix, manifest.dtype, manifest.metric, "vectors")
+
+
+class Transaction(Writer):
+    """Writes that commit together. Its look-ups see them at once, and nobody else's do."""
+
+    def __init__(self, draft: Draft) -> None:
+        self._current = lambda: draft.snapshot
+        self._writing = lambda: nullcontext(draft)
+
+
+def _check_targets(call: str, ids: object, where: Where) -> tuple[Ids | None, Filter | None]:
+    compiled = check_filter(where)
+    if ids is None and compiled is None:
+        raise InvalidInputError(f"{call} needs ids or a filter that is not empty; got neither")
+    return None if ids is None else check_distinct_ids(ids), compiled

@@ -1,0 +1,1 @@
+"""Snapshots, writes and search planning, on checked input."""

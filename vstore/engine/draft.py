@@ -1,0 +1,102 @@
+"""A transaction's private next state, made under the write lock."""
+
+import os
+from dataclasses import replace
+
+from vstore.engine.changes import Change, Tail
+from vstore.engine.generation import Appender
+from vstore.engine.snapshot import Snapshot
+from vstore.errors import ClosedError, InvalidInputError
+from vstore.storage import files
+from vstore.storage.journal import Journal
+from vstore.storage.manifest import Manifest
+
+MAX_ROWS = 2**31 - 1
+# Opening a store replays the tail, and each small write copies it.
+MAX_TAIL_CHANGES = 256
+MAX_TAIL_ENTRIES = 1024
+MAX_TAIL_BYTES = 1 << 20
+
+
+class Draft:
+    """Each step either replaces `snapshot` or raises and leaves it as it was.
+
+    Small changes gather in the tail. A change that does not fit goes to the files, after the
+    tail, at once: so a transaction of any size needs little memory.
+    """
+
+    def __init__(self, base: Snapshot) -> None:
+        self.base = base
+        self.touched_files = False
+        self._process: int | None = os.getpid()
+        self._unsynced: set[str] = set()
+        # The state, and the changes of its tail that LMDB lacks. One value, so that
+        # Ctrl-C cannot part them.
+        self._state: tuple[Snapshot, tuple[bytes, ...]] = base, ()
+
+    @property
+    def is_open(self) -> bool:
+        return self._process == os.getpid()
+
+    @property
+    def snapshot(self) -> Snapshot:
+        if not self.is_open:
+            raise ClosedError("the transaction has ended, or belongs to the parent process")
+        return self._state[0]
+
+    def apply(self, change: Change) -> None:
+        snapshot, pending = self.snapshot, self._state[1]
+        if not change.entries:
+            return
+        if snapshot.rows + len(change.ids) > MAX_ROWS:
+            raise InvalidInputError(
+                f"a store holds at most {MAX_ROWS} rows; "
+                f"it has {snapshot.rows}, and got {len(change.ids)} more"
+            )
+        manifest, tail = snapshot.manifest, snapshot.tail
+        if manifest.id_kind is None:
+            manifest = replace(manifest, id_kind=change.ids.kind)
+        if _fits(tail, change, snapshot.row_bytes):
+            encoded = change.encode()
+            self._advance(manifest, Tail(tail, [encoded]), (*pending, encoded))
+        else:
+            self.touched_files = True
+            appender = Appender(snapshot.filed)
+            appender.append(tail.as_change())
+            appender.append(change)
+            self._advance(appender.finish(manifest, self._unsynced), Tail(), ())
+
+    def set_manifest(self, manifest: Manifest) -> None:
+        self._advance(manifest, self.snapshot.tail, self._state[1])
+
+    def commit(self, journal: Journal) -> Snapshot:
+        snapshot, pending, base = self.snapshot, self._state[1], self.base
+        if snapshot is base:
+            return base
+        manifest = None if snapshot.manifest is base.manifest else snapshot.manifest
+        if manifest:
+            folder = snapshot.filed.folder
+            new_files = manifest.array_files() - base.manifest.array_files()
+            paths = self._unsynced | {os.path.join(folder, name) for name in new_files}
+            for path in [*sorted(paths), folder] if paths else ():
+                files.sync(path)
+        head = journal.commit(base.head, manifest, snapshot.tail.length - len(pending), pending)
+        return snapshot.with_tail(head, snapshot.tail)
+
+    def end(self) -> None:
+        self._process = None
+
+    def _advance(self, manifest: Manifest, tail: Tail, pending: tuple[bytes, ...]) -> None:
+        last = self.snapshot
+        if manifest is last.manifest:
+            self._state = last.with_tail(last.head, tail), pending
+        else:
+            self._state = Snapshot.load(last.filed.folder, last.head, manifest, tail, last), pending
+
+
+def _fits(tail: Tail, change: Change, row_bytes: int) -> bool:
+    return (
+        tail.length < MAX_TAIL_CHANGES
+        and tail.entries + change.entries <= MAX_TAIL_ENTRIES
+        and tail.size + change.size(row_bytes) <= MAX_TAIL_BYTES
+    )

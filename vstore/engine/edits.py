@@ -1,0 +1,94 @@
+"""Turns each write call into one change of a draft."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vstore.engine.changes import Change, Ids
+from vstore.engine.draft import Draft
+from vstore.engine.selection import matching
+from vstore.engine.snapshot import Snapshot
+from vstore.errors import DuplicateIdError
+from vstore.filters import Filter
+from vstore.metadata import encode_metadata
+from vstore.vectors import Array
+
+
+@dataclass(frozen=True)
+class MetadataEdit:
+    """Top-level keys to set, then keys to remove."""
+
+    values: Mapping[str, Any]
+    removed: Sequence[str]
+
+    def applied_to(self, snapshot: Snapshot, row: int) -> bytes:
+        if not self.values and not self.removed:
+            return bytes(snapshot.encoded_metadata_at(row))
+        metadata = {**snapshot.metadata_at(row), **self.values}
+        for key in self.removed:
+            metadata.pop(key, None)
+        return encode_metadata(metadata, f"the new metadata of id {snapshot.id_at(row)!r}")
+
+
+def insert(
+    draft: Draft, ids: Ids, vectors: Iterable[Array], metadata: Sequence[bytes], replace: bool
+) -> None:
+    rows = draft.snapshot.rows_of(ids)
+    existing = rows[rows >= 0]
+    if len(existing) and not replace:
+        position = int(np.argmax(rows >= 0))
+        raise DuplicateIdError(
+            f"row {position}: the id {ids.shown(position)!r} exists already; upsert replaces rows"
+        )
+    draft.apply(Change(ids, vectors, metadata, existing))
+
+
+def delete(draft: Draft, ids: Ids | None, where: Filter | None) -> int:
+    rows = _targets(draft.snapshot, ids, where)
+    rows = rows[rows >= 0]
+    draft.apply(Change(deleted=rows))
+    return len(rows)
+
+
+def revise(draft: Draft, ids: Ids | None, where: Filter | None, edit: MetadataEdit) -> int:
+    """Changes metadata alone: the rows keep their numbers, so no index is touched."""
+    snapshot = draft.snapshot
+    rows = _targets(snapshot, ids, where)
+    revised = {row: edit.applied_to(snapshot, row) for row in rows[rows >= 0].tolist()}
+    draft.apply(Change(revised=revised))
+    return len(revised)
+
+
+def replace_vectors(
+    draft: Draft, ids: Ids, where: Filter | None, vectors: Iterable[Array], edit: MetadataEdit
+) -> int:
+    snapshot = draft.snapshot
+    targets = _targets(snapshot, ids, where)
+    present = targets >= 0
+    rows = targets[present]
+    metadata = [edit.applied_to(snapshot, row) for row in rows.tolist()]
+    blocks = _kept_rows(vectors, present)
+    draft.apply(Change(ids.take(np.flatnonzero(present)), blocks, metadata, rows))
+    for _ in blocks:  # Bad vectors are refused even where no id was found.
+        pass
+    return len(rows)
+
+
+def _targets(snapshot: Snapshot, ids: Ids | None, where: Filter | None) -> Array:
+    """With ids: the row of each, or -1 if missing or filtered out. Without: the matching rows."""
+    if ids is None:
+        return np.fromiter(matching(snapshot, where, snapshot.walk_live_rows()), np.int64)
+    rows = snapshot.rows_of(ids)
+    if where is not None:
+        passed = list(matching(snapshot, where, rows[rows >= 0].tolist()))
+        rows[~np.isin(rows, passed)] = -1
+    return rows
+
+
+def _kept_rows(blocks: Iterable[Array], keep: Array) -> Iterator[Array]:
+    start = 0
+    for block in blocks:
+        yield block[keep[start : start + len(block)]]
+        start += len(block)

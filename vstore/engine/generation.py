@@ -1,0 +1,126 @@
+"""The rows that have reached the append-only files, and how more get there."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from vstore.engine import bitmaps
+from vstore.engine.changes import Change, RawId, key_of
+from vstore.storage.blocks import Extent
+from vstore.storage.columns import Column, ColumnWriter, string_at
+from vstore.storage.lookup import Lookup
+from vstore.storage.manifest import Manifest
+from vstore.vectors import Array
+
+COLUMNS = (
+    *("vectors", "keys", "names", "names-ends", "metadata", "metadata-ends"),  # For each row.
+    *("revised", "revisions", "revisions-ends"),  # For each change of a row's metadata.
+    "deleted",
+)
+_KEY_COLUMNS = ("keys", "revised")
+_STRINGS_PER_WRITE = 4096
+
+
+class Generation:
+    """Immutable. It shares maps, and what was checked already, with the state before it."""
+
+    def __init__(self, folder: str, manifest: Manifest, earlier: "Generation | None") -> None:
+        if earlier and earlier.number != manifest.generation:
+            earlier = None
+        self.folder = folder
+        self.number: int = manifest.generation
+        self.columns: dict[str, Column] = {}
+        for name in COLUMNS:
+            extent = manifest.columns.get(name, Extent())
+            column = earlier.columns[name] if earlier else None
+            if column is None or column.extent != extent:
+                path = os.path.join(folder, manifest.column_file(name))
+                column = Column(path, extent, column, huge_pages=name == "vectors")
+            self.columns[name] = column
+        known = earlier.lookups if earlier else {}
+        self.lookups: dict[str, Lookup] = {
+            name: Lookup(folder, manifest.lookups.get(name, ()), known.get(name))
+            for name in _KEY_COLUMNS
+        }
+        self.rows = self.columns["keys"].int_count
+        self.deleted_count = self.columns["deleted"].int_count
+        self._has_revisions = self.columns["revised"].int_count > 0
+        # A bitmap, and how many entries of the deleted column it holds.
+        self._deleted: tuple[Array, int] = earlier._deleted if earlier else (bitmaps.EMPTY, 0)
+
+    def deleted(self) -> Array:
+        bitmap, known = self._deleted
+        if known < self.deleted_count:
+            bitmap = bitmaps.with_rows(bitmap, self.columns["deleted"].ints(known))
+            self._deleted = bitmap, self.deleted_count
+        return bitmap
+
+    def last_row_of(self, raw_id: RawId) -> int:
+        """The last row written with this id, dead or alive, or -1."""
+        for row in self.lookups["keys"].find(key_of(raw_id)):
+            if isinstance(raw_id, int) or self.name_at(row) == raw_id:
+                return row
+        return -1
+
+    def name_at(self, row: int) -> memoryview:
+        return string_at(self.columns["names"], self.columns["names-ends"], row)
+
+    def metadata_at(self, row: int) -> memoryview:
+        columns = self.columns
+        if self._has_revisions:
+            for revision in self.lookups["revised"].find(row):
+                return string_at(columns["revisions"], columns["revisions-ends"], revision)
+        return string_at(columns["metadata"], columns["metadata-ends"], row)
+
+
+class Appender:
+    """Writes changes to a generation's files. They count once the new manifest is committed."""
+
+    def __init__(self, generation: Generation) -> None:
+        self._generation = generation
+        self._writers: dict[str, ColumnWriter] = {}
+        self._new_keys: dict[str, list[Array]] = {}
+
+    def append(self, change: Change) -> None:
+        for block in change.vectors:
+            self._write("vectors", block)
+        self._write_keys("keys", change.ids.keys)
+        self._write_strings("names", change.ids.names)
+        if change.metadata:
+            self._write_strings("metadata", change.metadata)
+        else:
+            self._write("metadata-ends", np.full(len(change.ids), self._length("metadata")))
+        self._write_keys("revised", np.fromiter(change.revised, np.int64))
+        self._write_strings("revisions", list(change.revised.values()))
+        self._write("deleted", change.deleted)
+
+    def finish(self, manifest: Manifest, unsynced: set[str]) -> Manifest:
+        """The manifest that lists what was appended. Adds the files written to `unsynced`."""
+        extents = {name: writer.close(unsynced) for name, writer in self._writers.items()}
+        lookups = dict(manifest.lookups)
+        for name, runs in self._new_keys.items():
+            lookups[name] = self._generation.lookups[name].write_extended(np.concatenate(runs))
+        return replace(manifest, columns={**manifest.columns, **extents}, lookups=lookups)
+
+    def _length(self, column: str) -> int:
+        writer = self._writers.get(column)
+        return writer.length if writer else self._generation.columns[column].extent.length
+
+    def _write(self, column: str, data: bytes | Array) -> None:
+        if len(data):
+            if column not in self._writers:
+                self._writers[column] = ColumnWriter(self._generation.columns[column])
+            self._writers[column].write(data)
+
+    def _write_keys(self, column: str, keys: Array) -> None:
+        if len(keys):
+            self._write(column, keys)
+            self._new_keys.setdefault(column, []).append(keys)
+
+    def _write_strings(self, column: str, strings: Sequence[bytes]) -> None:
+        lengths = np.fromiter(map(len, strings), np.int64, len(strings))
+        self._write(f"{column}-ends", self._length(column) + lengths.cumsum())
+        for start in range(0, len(strings), _STRINGS_PER_WRITE):
+            self._write(column, b"".join(strings[start : start + _STRINGS_PER_WRITE]))

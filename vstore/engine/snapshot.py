@@ -1,0 +1,159 @@
+"""One fixed state of a store: the rows in the files, then those in the tail."""
+
+from collections.abc import Hashable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from vstore.engine import bitmaps
+from vstore.engine.changes import Ids, RawId, Tail
+from vstore.engine.generation import Generation
+from vstore.engine.saved_index import SavedIndex
+from vstore.errors import InvalidInputError
+from vstore.metadata import decode_metadata
+from vstore.records import Id, Record
+from vstore.storage.journal import Head
+from vstore.storage.manifest import IdKind, Manifest
+from vstore.vectors import Array, Vectors
+
+if TYPE_CHECKING:
+    from vstore.indexes.searcher import Searcher
+
+# Up to this many ids, a loop beats NumPy's cost per call.
+_FEW_IDS = 8
+_ROWS_PER_STEP = 4096
+
+
+class Snapshot:
+    """Immutable but for its caches. Its maps stay valid after their files are removed."""
+
+    def __init__(
+        self,
+        head: Head,
+        manifest: Manifest,
+        filed: Generation,
+        tail: Tail,
+        indexes: dict[str, SavedIndex],
+    ) -> None:
+        self.head = head
+        self.manifest = manifest
+        self.filed = filed
+        self.tail = tail
+        self.indexes = indexes
+        self.commit = head.commit
+        self.has_names = manifest.id_kind == "str"
+        self.dtype = np.dtype(manifest.dtype)
+        self.row_bytes = manifest.dim * self.dtype.itemsize
+        # Dead rows keep their numbers, so `rows` counts them and `live` does not.
+        self.rows = filed.rows + len(tail.keys)
+        self.live = self.rows - filed.deleted_count - len(tail.deleted)
+        # The planner's caches: unfiltered searchers by index name, and recent filters' rows.
+        self.searchers: dict[str, Searcher] = {}
+        self.selections: dict[Hashable, Any] = {}
+
+    @classmethod
+    def load(
+        cls, folder: str, head: Head, manifest: Manifest, tail: Tail, earlier: "Snapshot | None"
+    ) -> "Snapshot":
+        filed = Generation(folder, manifest, earlier.filed if earlier else None)
+        known = {i.entry.file.name: i for i in earlier.indexes.values()} if earlier else {}
+        indexes = {
+            name: known.get(entry.file.name) or SavedIndex(folder, name, entry)
+            for name, entry in manifest.indexes.items()
+        }
+        return cls(head, manifest, filed, tail, indexes)
+
+    def with_tail(self, head: Head, tail: Tail) -> "Snapshot":
+        return Snapshot(head, self.manifest, self.filed, tail, self.indexes)
+
+    def require_id_kind(self, kind: IdKind) -> None:
+        if self.manifest.id_kind not in (None, kind):
+            raise InvalidInputError(
+                f"this store's ids are of type {self.manifest.id_kind}; got one of type {kind}"
+            )
+
+    def last_row_of(self, raw_id: RawId) -> int:
+        """The last row written with this id, dead or alive, or -1."""
+        self.require_id_kind("str" if isinstance(raw_id, bytes) else "int")
+        position = self.tail.positions.get(raw_id)
+        return self.filed.last_row_of(raw_id) if position is None else self.filed.rows + position
+
+    def row_of(self, raw_id: RawId) -> int:
+        """The live row with this id, or -1."""
+        row = self.last_row_of(raw_id)
+        if row < 0 or row in self.tail.deleted or bitmaps.has_row(self.filed.deleted(), row):
+            return -1
+        return row
+
+    def rows_of(self, ids: Ids) -> Array:
+        """`row_of` for each id."""
+        if len(ids) <= _FEW_IDS:
+            return np.array([self.row_of(ids.raw(i)) for i in range(len(ids))], np.int64)
+        self.require_id_kind(ids.kind)
+        rows = self.filed.lookups["keys"].find_last(ids.keys)
+        # A key settles the matter unless the tail has it too, or it is another string's hash.
+        unsettled = np.flatnonzero(np.isin(ids.keys, self.tail.keys)).tolist()
+        if ids.names:
+            found = np.flatnonzero(rows >= 0)
+            pairs = zip(found.tolist(), rows[found].tolist(), strict=True)
+            unsettled += [i for i, row in pairs if self.filed.name_at(row) != ids.names[i]]
+        for position in unsettled:
+            rows[position] = self.last_row_of(ids.raw(position))
+        rows[bitmaps.has_rows(self.filed.deleted(), rows)] = -1
+        rows[np.isin(rows, self.tail.deleted_rows())] = -1
+        return rows
+
+    def id_at(self, row: int) -> Id:
+        position = row - self.filed.rows
+        if self.has_names:
+            name = self.filed.name_at(row) if position < 0 else self.tail.names[position]
+            return str(name, "utf-8")
+        return self.filed.columns["keys"].int_at(row) if position < 0 else self.tail.keys[position]
+
+    def encoded_metadata_at(self, row: int) -> bytes | memoryview:
+        if row in self.tail.revised:
+            return self.tail.revised[row]
+        position = row - self.filed.rows
+        return self.filed.metadata_at(row) if position < 0 else self.tail.metadata[position]
+
+    def metadata_at(self, row: int) -> dict[str, Any]:
+        return decode_metadata(self.encoded_metadata_at(row))
+
+    def vector_at(self, row: int) -> Array:
+        """A copy, which the caller may keep and change."""
+        size, position = self.row_bytes, row - self.filed.rows
+        if position >= 0:
+            data = self.tail.vectors[position * size : (position + 1) * size]
+            return np.frombuffer(data, self.dtype).copy()
+        view = self.filed.columns["vectors"].read(row * size, (row + 1) * size)
+        return np.frombuffer(view, self.dtype).copy()
+
+    def record_at(self, row: int) -> Record:
+        return Record(self.id_at(row), self.vector_at(row), self.metadata_at(row))
+
+    def deleted(self) -> Array:
+        """The bitmap of dead rows."""
+        return bitmaps.with_rows(self.filed.deleted(), self.tail.deleted_rows())
+
+    def live_rows(self) -> Array:
+        return bitmaps.rows_outside(self.deleted(), 0, self.rows)
+
+    def walk_live_rows(self, start: int = 0) -> Iterator[int]:
+        deleted = self.deleted()
+        for first in range(start, self.rows, _ROWS_PER_STEP):
+            stop = min(first + _ROWS_PER_STEP, self.rows)
+            yield from bitmaps.rows_outside(deleted, first, stop).tolist()
+
+    def vectors(self, *, checked: bool) -> Vectors:
+        """Every row's vector. Checking reads them all."""
+        column = self.filed.columns["vectors"]
+        filed = (column.read_all() if checked else column.unchecked).view(self.dtype)
+        recent = np.frombuffer(self.tail.vectors, self.dtype)
+        dim = self.manifest.dim
+        return Vectors(filed.reshape(-1, dim), recent.reshape(-1, dim), self.manifest.metric)
+
+    def keys(self) -> tuple[Array, Array]:
+        """Every row's key, in the same two runs as the vectors."""
+        recent = np.array(self.tail.keys, np.int64)
+        recent.flags.writeable = False
+        return self.filed.columns["keys"].ints(), recent

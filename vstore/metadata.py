@@ -1,0 +1,97 @@
+"""A row's metadata as bytes: checked on the way in, so that it always decodes."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+import msgpack
+import numpy as np
+
+from vstore.errors import InvalidInputError
+
+MAX_METADATA_BYTES = 16 << 20
+MAX_DEPTH = 32
+
+_SCALARS = frozenset({type(None), bool, int, float, str, bytes})
+
+
+class MetadataEncoder:
+    """Encodes row after row with one buffer. Not for use by two threads at once."""
+
+    def __init__(self) -> None:
+        self._pack = msgpack.Packer(datetime=True, buf_size=256).pack
+        self._size = 0
+
+    def encode(self, metadata: object) -> bytes:
+        """No bytes stand for {}. An error's message reads on from the name of the input."""
+        if type(metadata) is not dict and not isinstance(metadata, Mapping):
+            if metadata is None:
+                return b""
+            raise InvalidInputError(f"must be a dict; got {type(metadata).__name__}")
+        if not metadata:
+            return b""
+        try:
+            self._size = 0
+            encoded: bytes = self._pack(self._plain_dict(metadata, 1))
+        except OverflowError:
+            raise InvalidInputError("holds an int over 64 bits or a date out of range") from None
+        except UnicodeEncodeError as error:
+            raise InvalidInputError(f"holds text that is not valid Unicode: {error}") from None
+        self._size = 0
+        self._count(len(encoded))
+        return encoded
+
+    def _count(self, size: int) -> None:
+        # Counting on the way refuses a small structure that refers to its own parts many times.
+        self._size += size
+        if self._size > MAX_METADATA_BYTES:
+            raise InvalidInputError(
+                f"may take {MAX_METADATA_BYTES} bytes at most; got {self._size} or more"
+            )
+
+    def _plain_dict(self, mapping: Mapping[Any, Any], depth: int) -> dict[str, Any]:
+        plain = dict(mapping)
+        for key, value in plain.items():
+            if not isinstance(key, str):
+                raise InvalidInputError(f"must have str keys; got the key {key!r}")
+            if type(value) not in _SCALARS:
+                plain[key] = self._plain(value, depth + 1)
+        return plain
+
+    def _plain(self, value: object, depth: int) -> object:
+        if isinstance(value, list | tuple | Mapping):
+            if depth > MAX_DEPTH:
+                raise InvalidInputError(f"may be nested {MAX_DEPTH} deep at most; got more")
+            self._count(len(value))
+            if isinstance(value, Mapping):
+                return self._plain_dict(value, depth)
+            return [v if type(v) in _SCALARS else self._plain(v, depth + 1) for v in value]
+        if isinstance(value, np.floating):
+            return float(value)
+        if isinstance(value, np.generic | np.ndarray) and value.dtype.kind in "biufUS":
+            self._count(value.size)
+            self._size -= value.size  # Its lists count the items again.
+            return self._plain(value.tolist(), depth)
+        if isinstance(value, int | float | str | bytes | bytearray):
+            return value
+        if isinstance(value, datetime):
+            if value.utcoffset() is None:
+                raise InvalidInputError(f"must have aware datetimes; got the naive {value}")
+            utc = value.astimezone(UTC)
+            return datetime.combine(utc.date(), utc.timetz())  # msgpack refuses subclasses.
+        raise InvalidInputError(
+            "may hold None, bool, int, float, str, bytes, aware datetimes, lists and dicts; "
+            f"got {type(value).__name__}"
+        )
+
+
+def encode_metadata(metadata: object, name: str) -> bytes:
+    try:
+        return MetadataEncoder().encode(metadata)
+    except InvalidInputError as error:
+        raise InvalidInputError(f"{name} {error}") from None
+
+
+def decode_metadata(encoded: bytes | memoryview) -> dict[str, Any]:
+    """Datetimes come back in UTC."""
+    return msgpack.unpackb(encoded, timestamp=3) if encoded else {}

@@ -1,0 +1,74 @@
+"""The plain results that a store hands back."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vstore.metrics import Metric
+from vstore.vectors import Array
+
+Id = int | str
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Record:
+    """One row. Its vector and metadata are copies, which the caller may change."""
+
+    id: Id
+    vector: Array
+    metadata: dict[str, Any]
+
+    __hash__ = None  # type: ignore[assignment]
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Record):
+            return NotImplemented
+        same_fields = (self.id, self.metadata) == (other.id, other.metadata)
+        return same_fields and np.array_equal(self.vector, other.vector)
+
+    def __repr__(self) -> str:
+        vector = np.array2string(self.vector, threshold=6, edgeitems=2, separator=", ")
+        return f"Record(id={self.id!r}, vector={vector}, metadata={self.metadata!r})"
+
+
+@dataclass(frozen=True)
+class IndexInfo:
+    kind: str
+    # Every parameter of the kind, as given or as fitted to the data.
+    parameters: dict[str, Any]
+    # The rows it was built on. Later ones are scanned.
+    rows: int
+    # Measured recall@10 at the default effort; None where the build was given a fixed effort.
+    recall: float | None
+    build_seconds: float
+    # What a search walks or scans.
+    search_bytes: int
+    disk_bytes: int
+    # The size of its rows' vectors in the store's dtype.
+    full_vectors_bytes: int
+    # Its file was found missing or damaged, so searches are exact until it is rebuilt.
+    damaged: bool = False
+
+
+@dataclass(frozen=True)
+class StoreInfo:
+    rows: int
+    dim: int
+    metric: Metric
+    dtype: str
+    disk_bytes: int
+    indexes: dict[str, IndexInfo]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Recall against exact search, and the speed of single calls on one thread."""
+
+    recall: float
+    qps: float
+    p50_ms: float
+    p99_ms: float
+    queries: int
+    k: int
+    plan: str

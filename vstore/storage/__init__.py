@@ -1,0 +1,1 @@
+"""LMDB, mapped files, checksums and locks. docs/format.md gives the bytes."""

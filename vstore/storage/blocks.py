@@ -1,0 +1,121 @@
+"""Bytes with a checksum for each block, so that a read checks only what it touches."""
+
+import os
+from typing import NamedTuple
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from vstore.errors import CorruptionError
+from vstore.storage import files
+from vstore.vectors import Array
+
+BLOCK_BITS = 14
+BLOCK_BYTES = 1 << BLOCK_BITS
+SUM_BYTES = 8
+# The page cache can back a write with a huge page only if the write fills an aligned one.
+HUGE_PAGE_BYTES = 2 << 20
+
+
+class Extent(NamedTuple):
+    """How much of a file is committed, and the checksum of its unfinished last block."""
+
+    length: int = 0
+    last_sum: int = 0
+
+    @property
+    def full_blocks(self) -> int:
+        return self.length >> BLOCK_BITS
+
+
+class CheckedBytes:
+    """Mapped bytes whose blocks are each checked once, on first use."""
+
+    def __init__(
+        self, path: str, data: Array, sums: Array, extent: Extent, earlier: "CheckedBytes | None"
+    ) -> None:
+        self.path = path
+        self.extent = extent
+        self.unchecked = data[: extent.length]
+        self._view = self.unchecked.data
+        self._sums = sums[: extent.full_blocks * SUM_BYTES].view("<u8")
+        self._sound = bytearray(-(-extent.length // BLOCK_BYTES))
+        if earlier:
+            kept = min(earlier.extent.full_blocks, extent.full_blocks)
+            self._sound[:kept] = earlier._sound[:kept]
+
+    def read(self, start: int, stop: int) -> memoryview:
+        if stop > self.extent.length:
+            raise CorruptionError(
+                f"{self.path} ends at {self.extent.length}; expected {stop} bytes"
+            )
+        block, end = start >> BLOCK_BITS, (stop + BLOCK_BYTES - 1) >> BLOCK_BITS
+        while (block := self._sound.find(0, block, end)) >= 0:
+            self._check_block(block)
+        return self._view[start:stop]
+
+    def read_all(self) -> Array:
+        self.read(0, self.extent.length)
+        return self.unchecked
+
+    def check_offsets(self, offsets: Array) -> None:
+        blocks = offsets >> BLOCK_BITS
+        for block in set(blocks[np.frombuffer(self._sound, np.uint8)[blocks] == 0].tolist()):
+            self._check_block(block)
+
+    def _check_block(self, block: int) -> None:
+        start = block << BLOCK_BITS
+        expected = self._sums.item(block) if block < len(self._sums) else self.extent.last_sum
+        if xxh3_64_intdigest(self._view[start : start + BLOCK_BYTES], block) != expected:
+            raise CorruptionError(f"{self.path} fails its checksum in the block at byte {start}")
+        self._sound[block] = 1
+
+
+class BlockWriter:
+    """Appends to a file in aligned pieces, and collects the checksums of the blocks it fills."""
+
+    def __init__(self, path: str, existing: CheckedBytes | None = None) -> None:
+        self.path = path
+        self.length = self._written = existing.extent.length if existing else 0
+        self._sums: list[int] = []
+        self._unwritten = bytearray()
+        # Read with a check, or damage would be sealed under the block's next checksum.
+        block_start = self.length - self.length % BLOCK_BYTES
+        self._open_block = bytes(existing.read(block_start, self.length)) if existing else b""
+
+    def write(self, data: bytes | Array) -> None:
+        rest = memoryview(data) if isinstance(data, bytes) else data.ravel().view(np.uint8).data
+        while rest:
+            room = HUGE_PAGE_BYTES - self.length % HUGE_PAGE_BYTES
+            piece, rest = rest[:room], rest[room:]
+            self.length += len(piece)
+            if len(piece) == room and not self._unwritten:
+                self._put(piece)
+            else:
+                self._unwritten += piece
+                if len(piece) == room:
+                    self._flush()
+
+    def finish(self) -> tuple[Extent, bytes]:
+        """The new extent and the new full blocks' checksums. Nothing is synced yet."""
+        self._flush()
+        last_sum = xxh3_64_intdigest(self._open_block, self.length >> BLOCK_BITS)
+        return Extent(self.length, last_sum), np.array(self._sums, "<u8").tobytes()
+
+    def _flush(self) -> None:
+        if self._unwritten or not os.path.exists(self.path):
+            self._put(memoryview(self._unwritten))
+            self._unwritten = bytearray()
+
+    def _put(self, piece: memoryview) -> None:
+        files.write_at(self.path, self._written, piece)
+        first_block = self._written >> BLOCK_BITS
+        self._written += len(piece)
+        if self._open_block:
+            piece = memoryview(self._open_block + piece)
+        full = len(piece) >> BLOCK_BITS
+        self._sums += [
+            xxh3_64_intdigest(piece[i << BLOCK_BITS : (i + 1) << BLOCK_BITS], first_block + i)
+            for i in range(full)
+        ]
+        self._open_block = bytes(piece[full << BLOCK_BITS :])

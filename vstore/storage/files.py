@@ -1,0 +1,122 @@
+"""The few system calls through which every store file is read and written."""
+
+import ctypes
+import fcntl
+import mmap
+import os
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from vstore.errors import CorruptionError, StorageError
+from vstore.vectors import Array
+
+NO_BYTES: Array = np.frombuffer(b"", np.uint8)
+
+# Python's mmap keeps a descriptor for each map and cannot reach past the end of a file.
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.mmap.restype = ctypes.c_void_p
+_libc.mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64)
+_libc.munmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
+_libc.madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+_MAP_FAILED = ctypes.c_void_p(-1).value
+
+
+@contextmanager
+def storage_errors(action: str, path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StorageError(f"cannot {action} {path}: {error.strerror or error}") from error
+
+
+@contextmanager
+def opened(path: str, flags: int) -> Iterator[int]:
+    descriptor = os.open(path, flags, 0o666)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+class _Map:
+    """A read-only map that lasts as long as any array made from it."""
+
+    def __init__(self, descriptor: int, size: int, huge_pages: bool) -> None:
+        address = _libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, 0)
+        if address == _MAP_FAILED:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        weakref.finalize(self, _libc.munmap, address, size).atexit = False
+        if huge_pages and hasattr(mmap, "MADV_HUGEPAGE"):
+            _libc.madvise(address, size, mmap.MADV_HUGEPAGE)  # A refusal only costs speed.
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (address, True),
+            "shape": (size,),
+            "typestr": "|u1",
+        }
+
+
+def require_size(path: str, length: int) -> None:
+    with storage_errors("read", path):
+        try:
+            size = os.stat(path).st_size
+        except FileNotFoundError:
+            raise CorruptionError(f"{path} is missing") from None
+    if size < length:
+        raise CorruptionError(f"{path} is truncated: expected {length} bytes, found {size}")
+
+
+def map_file(
+    path: str, length: int, *, spare: int = 0, reuse: Array = NO_BYTES, huge_pages: bool = False
+) -> Array:
+    """At least `length` mapped bytes. Touching more than the file holds kills the process.
+
+    `spare` reserves addresses, so that a file that grows can keep its map through `reuse`.
+    """
+    if length == 0:
+        return reuse
+    require_size(path, length)
+    if len(reuse) >= length:
+        return reuse
+    with storage_errors("map", path):
+        try:
+            with opened(path, os.O_RDONLY) as descriptor:
+                return np.asarray(_Map(descriptor, length + spare, huge_pages))
+        except FileNotFoundError:
+            raise CorruptionError(f"{path} is missing") from None
+
+
+def write_at(path: str, offset: int, data: bytes | bytearray | memoryview) -> None:
+    """Writes without syncing, and creates the file if need be."""
+    with storage_errors("write", path), opened(path, os.O_WRONLY | os.O_CREAT) as descriptor:
+        rest = memoryview(data)
+        while rest:
+            written = os.pwrite(descriptor, rest, offset)
+            rest, offset = rest[written:], offset + written
+
+
+def sync(path: str) -> None:
+    """Makes a file's bytes, or a folder's names, survive a power cut."""
+    with storage_errors("sync", path), opened(path, os.O_RDONLY) as descriptor:
+        if hasattr(fcntl, "F_FULLFSYNC"):  # On macOS, fsync stops at the drive's cache.
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+        else:
+            os.fsync(descriptor)
+
+
+def unique_name(suffix: str) -> str:
+    return os.urandom(8).hex() + suffix
+
+
+def file_sizes(folder: str) -> dict[str, int]:
+    sizes = {}
+    with storage_errors("list", folder):
+        for name in os.listdir(folder):
+            try:
+                sizes[name] = os.stat(os.path.join(folder, name)).st_size
+            except FileNotFoundError:  # Another process has just removed it.
+                continue
+    return sizes

@@ -1,0 +1,63 @@
+"""Turn-taking among threads and processes, by file locks that die with their holder."""
+
+import fcntl
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from vstore.errors import BusyError, InvalidInputError
+from vstore.storage.files import storage_errors
+
+_FIRST_PAUSE_SECONDS = 0.00005
+_LONGEST_PAUSE_SECONDS = 0.002
+
+# The descriptor of each lock that this process holds or waits for, by thread and file.
+_descriptors: dict[tuple[int, int, int], int] = {}
+
+
+def _drop_inherited_locks() -> None:
+    # A child's copy of a descriptor would keep the lock held after its parent died.
+    while _descriptors:
+        os.close(_descriptors.popitem()[1])
+
+
+os.register_at_fork(after_in_child=_drop_inherited_locks)
+
+
+@contextmanager
+def file_lock(path: str, timeout: float, holder: str) -> Iterator[os.stat_result]:
+    """Holds the lock on a file or folder. `holder` names the work that takes it, for errors."""
+    with storage_errors("lock", path):
+        descriptor = os.open(path, os.O_RDONLY)
+    process = os.getpid()
+    status = os.fstat(descriptor)
+    key = (threading.get_ident(), status.st_dev, status.st_ino)
+    if key in _descriptors:
+        os.close(descriptor)
+        raise InvalidInputError(f"this thread is inside a {holder} on this store; end that first")
+    try:
+        _descriptors[key] = descriptor
+        _wait_for_turn(descriptor, path, timeout, holder)
+        yield status
+    finally:
+        if os.getpid() == process:
+            _descriptors.pop(key, None)
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+            os.close(descriptor)
+
+
+def _wait_for_turn(descriptor: int, path: str, timeout: float, holder: str) -> None:
+    # Polled, because a blocking flock has no timeout.
+    deadline = time.monotonic() + timeout
+    pause = _FIRST_PAUSE_SECONDS
+    with storage_errors("lock", path):
+        while True:
+            try:
+                return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                if time.monotonic() >= deadline:
+                    raise BusyError(f"another {holder} held {path} for over {timeout} s") from None
+            time.sleep(pause)
+            pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)

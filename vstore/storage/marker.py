@@ -1,0 +1,67 @@
+"""The small file that marks a folder as a store, and notes its commits outside LMDB.
+
+ 0  magic, format version, checksum of both
+24  the last commit begun: readers map this to learn, with one load, that nothing is new
+32  the last commit finished, the size of LMDB's file by then, checksum of both
+"""
+
+import os
+import struct
+
+from xxhash import xxh3_64_intdigest
+
+from vstore.errors import CorruptionError, FormatVersionError
+from vstore.storage import files
+
+MARKER_FILE = "vstore"
+FORMAT_VERSION = 1
+
+_MAGIC = b"\x89vstore\n"
+_WORD = struct.Struct("<Q")
+_TWO_WORDS = struct.Struct("<QQ")
+_BEGUN, _FINISHED, _SIZE = 24, 32, 56
+
+
+def _sealed(data: bytes) -> bytes:
+    return data + _WORD.pack(xxh3_64_intdigest(data))
+
+
+def _is_sealed(data: bytes) -> bool:
+    return _sealed(data[: -_WORD.size]) == data
+
+
+def write_marker(path: str) -> None:
+    header = _sealed(_MAGIC + _WORD.pack(FORMAT_VERSION))
+    files.write_at(path, 0, header + _WORD.pack(0) + _sealed(_TWO_WORDS.pack(0, 0)))
+    files.sync(path)
+
+
+class Marker:
+    def __init__(self, folder: str) -> None:
+        self.path = os.path.join(folder, MARKER_FILE)
+        header = files.map_file(self.path, _BEGUN).tobytes()
+        if not header.startswith(_MAGIC) or not _is_sealed(header):
+            raise CorruptionError(f"{self.path} is damaged, or not a vstore file")
+        (version,) = _WORD.unpack_from(header, len(_MAGIC))
+        if version != FORMAT_VERSION:
+            raise FormatVersionError(
+                f"{folder} has format {version}; this release reads format {FORMAT_VERSION}"
+            )
+        self._bytes = files.map_file(self.path, _SIZE).data
+        self.begun = self._bytes[_BEGUN:_FINISHED].cast("Q")
+        with files.storage_errors("read", self.path):
+            status = os.stat(self.path)
+        # The map pins the inode, so no other store can get this identity while we live.
+        self.identity = (status.st_dev, status.st_ino)
+
+    def finished(self) -> tuple[int, int]:
+        """Lower bounds on LMDB's commit number and file size."""
+        note = bytes(self._bytes[_FINISHED:])
+        # A note that is being written as we read fails its checksum, and says nothing.
+        return _TWO_WORDS.unpack_from(note) if _is_sealed(note) else (0, 0)
+
+    def note_begun(self, commit: int) -> None:
+        files.write_at(self.path, _BEGUN, _WORD.pack(commit))
+
+    def note_finished(self, commit: int, database_bytes: int) -> None:
+        files.write_at(self.path, _FINISHED, _sealed(_TWO_WORDS.pack(commit, database_bytes)))

@@ -1,0 +1,1 @@
+"""Measuring recall, and building indexes calibrated to it."""
