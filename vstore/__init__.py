@@ -15,6 +15,7 @@ from vstore.errors import (
     StoreNotFoundError,
     VStoreError,
 )
+from vstore.importing import import_file
 from vstore.records import Evaluation, IndexInfo, Record, StoreInfo
 from vstore.store import Store, open
 
@@ -39,5 +40,6 @@ __all__ = [
     "Transaction",
     "VStoreError",
     "View",
+    "import_file",
     "open",
 ]
