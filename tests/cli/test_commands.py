@@ -1,0 +1,42 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+USAGE = "usage: recall [--smoke] <sift1m-dir>"
+
+
+@pytest.mark.parametrize("command", [["info"], ["build"], ["rebuild"], ["search", 1]])
+def test_a_missing_store_is_one_line_and_is_not_created(run, command):
+    assert "absent" in run(command[0], "absent\nstore", *command[1:], status=1)
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize("arguments", [[], ["--smoke"], ["a", "b"], ["--rows", 5, "a"]])
+def test_recall_has_one_invocation(run, arguments):
+    assert run("recall", *arguments, status=2).startswith(USAGE)
+
+
+def test_recall_prints_no_report_for_a_missing_corpus(run):
+    assert "sift_base.fvecs" in run("recall", "--smoke", "absent", status=1)
+
+
+@pytest.mark.parametrize(("arguments", "status"), [([], 2), (["absent"], 1)])
+def test_the_recall_tool_exits_as_the_command_does(tmp_path, arguments, status):
+    tool = Path(__file__).parents[2] / "tools/recall.py"
+    result = subprocess.run(
+        [sys.executable, tool, *arguments], cwd=tmp_path, capture_output=True, check=False
+    )
+    assert (result.returncode, result.stdout) == (status, b"")
+    assert b"Traceback" not in result.stderr
+
+
+def test_help_and_info_import_no_compiler(run, filled):
+    run("build", filled, "--index", "ivf_flat")
+    for arguments in (["--help"], ["info", filled]):
+        command = [sys.executable, "-X", "importtime", "-m", "vstore.cli", *arguments]
+        imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+        assert "vstore.cli.stores" in imports
+        assert "numba" not in imports
+        assert "llvmlite" not in imports

@@ -1,0 +1,24 @@
+"""The `vstore` command: arguments in, tables out."""
+
+import click
+
+from vstore.cli.indexes import build, rebuild
+from vstore.cli.recall import recall
+from vstore.cli.search import search
+from vstore.cli.stores import import_, info
+
+__all__ = ["main"]
+
+
+@click.group(
+    "vstore",
+    commands=[import_, build, rebuild, search, info, recall],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(package_name="vstore-db")
+def main() -> None:
+    """An embedded, on-disk vector store.
+
+    Results go to standard output, progress and messages to standard error. The exit status is
+    0, 1 for a data or store error, or 2 for a usage error.
+    """

@@ -1,0 +1,5 @@
+"""Runs the command line as `python -m vstore.cli`."""
+
+from vstore.cli import main
+
+main(prog_name="vstore")

@@ -1,0 +1,33 @@
+"""Turns failures into one line and an exit status."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Final
+
+import click
+
+from vstore.cli.output import printable
+from vstore.errors import VStoreError
+
+_INTERRUPTED_STATUS: Final = 130  # as a shell reports SIGINT
+
+
+@contextmanager
+def _failures_as_messages() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise  # click ends quietly when the reader of a pipe has gone
+    except (VStoreError, OSError, MemoryError) as error:
+        raise click.ClickException(printable(str(error) or "out of memory")) from error
+    except KeyboardInterrupt:
+        click.echo("Interrupted.", err=True)
+        raise click.exceptions.Exit(_INTERRUPTED_STATUS) from None
+
+
+class Command(click.Command):
+    """Handles its own failures, so it behaves the same when a script runs it alone."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with _failures_as_messages():
+            return super().invoke(ctx)

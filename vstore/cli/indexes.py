@@ -1,0 +1,119 @@
+"""`vstore build` and `vstore rebuild`."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+import vstore
+from vstore.cli.arguments import ANY_PATH, json_option, store_argument
+from vstore.cli.failures import Command
+from vstore.cli.output import print_json, print_table, progress_bars
+from vstore.formats import read_vectors
+from vstore.indexes.registry import KINDS
+
+_name_option = click.option("--name", default="default", help="The index's name in the store.")
+_threads_option = click.option(
+    "--threads", type=click.IntRange(min=1), metavar="N", help="Default: every core."
+)
+
+
+@click.command(cls=Command)
+@store_argument
+@click.option(
+    "--index",
+    "kind",
+    type=click.Choice(["auto", *KINDS], case_sensitive=False),
+    default="auto",
+    show_default=True,
+    help="The kind of index.",
+)
+@_name_option
+@click.option("--recall", type=float, metavar="R", help="The recall to reach. Default: 0.95.")
+@click.option("--queries", type=ANY_PATH, metavar="FILE", help="Sample queries to measure it on.")
+@_threads_option
+@json_option
+def build(
+    path: Path,
+    kind: str,
+    name: str,
+    recall: float | None,
+    queries: Path | None,
+    threads: int | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Build an index.
+
+    It replaces the index of the same name only when it is complete, so Ctrl-C leaves the old one.
+    Parameters that are left out are fitted to the data.
+    """
+    parameters = {option: value for option, value in options.items() if value is not None}
+    samples = read_vectors(queries) if queries else None
+    with vstore.open(path, threads=threads) as store, progress_bars() as progress:
+        index = store.build(
+            kind, name=name, recall=recall, queries=samples, progress=progress, **parameters
+        )
+    _print_index(name, index, as_json)
+
+
+def _parameter_options() -> list[click.Option]:
+    """One option for each parameter in the registry, so a new kind needs no change here."""
+    takers: dict[str, list[str]] = {}
+    for kind_name, kind in KINDS.items():
+        for parameter in kind.parameters:
+            takers.setdefault(parameter, []).append(kind_name)
+    return [
+        click.Option(
+            [f"--{parameter.replace('_', '-')}"],
+            type=int,
+            metavar="N",
+            help=f"For {', '.join(kinds)}.",
+        )
+        for parameter, kinds in takers.items()
+    ]
+
+
+build.params += _parameter_options()
+
+
+@click.command(cls=Command)
+@store_argument
+@_name_option
+@_threads_option
+@json_option
+def rebuild(path: Path, name: str, threads: int | None, as_json: bool) -> None:
+    """Build an index again with its saved settings."""
+    with vstore.open(path, threads=threads) as store, progress_bars() as progress:
+        index = store.rebuild(name, progress=progress)
+    _print_index(name, index, as_json)
+
+
+def _print_index(name: str, index: vstore.IndexInfo, as_json: bool) -> None:
+    if as_json:
+        print_json({"name": name, **asdict(index)})
+    else:
+        print_indexes({name: index})
+
+
+def print_indexes(indexes: Mapping[str, vstore.IndexInfo]) -> None:
+    """One column an index, which keeps the table narrow enough for a terminal."""
+    described = [_describe(index) for index in indexes.values()]
+    labels = dict.fromkeys(label for fields in described for label in fields)
+    rows = [[label, *(fields.get(label, "") for fields in described)] for label in labels]
+    print_table(["index", *indexes], rows)
+
+
+def _describe(index: vstore.IndexInfo) -> dict[str, str]:
+    return {
+        "kind": index.kind + (" (damaged: rebuild it)" if index.damaged else ""),
+        "rows": f"{index.rows:,}",
+        "recall": "-" if index.recall is None else f"{index.recall:.3f}",
+        "build s": f"{index.build_seconds:.2f}",
+        "search bytes": f"{index.search_bytes:,}",
+        "full vectors bytes": f"{index.full_vectors_bytes:,}",
+        "disk bytes": f"{index.disk_bytes:,}",
+        **{parameter: str(value) for parameter, value in index.parameters.items()},
+    }
