@@ -23,6 +23,7 @@ Where = Mapping[str, Any] | None
 
 _FLOAT32 = np.dtype(np.float32)
 _NDARRAY = np.ndarray
+_REMEMBERED_ROUTES = 64
 
 
 class Getter:
@@ -98,7 +99,7 @@ class View(Getter):
         `recall` picks a point on the measured curve of the index named `using`, `effort` sets
         its raw knob instead, and `exact` passes it over.
         """
-        # A search may take only a few microseconds, so the usual arguments cost no call here.
+        # A search may take only a few microseconds, so the usual arguments are checked in line.
         snapshot = self._current()
         if not (
             type(query) is _NDARRAY
@@ -109,19 +110,9 @@ class View(Getter):
             query = as_query(query, self.dim)
         if type(k) is not int or not 0 < k <= MAX_COUNT:
             k = check_count(k, "k")
-        if (
-            where is None
-            and recall is None
-            and not exact
-            and (effort is None or (type(effort) is int and 0 < effort <= MAX_COUNT))
-            and type(using) is str
-            and (searcher := snapshot.searchers.get(using)) is not None
-        ):
-            found, plan = searcher.one(query, k, effort or 0)
-            return Hits(found, plan, snapshot)
-        route = check_route(snapshot, using, where, recall, effort, exact)
-        found, plan = route.searcher.one(query, k, route.effort)
-        return Hits(found, plan + route.note, snapshot)
+        searcher, effort, note = check_route(snapshot, using, where, recall, effort, exact)
+        found, plan = searcher.one(query, k, effort)
+        return Hits(found, plan + note, snapshot)
 
     def search_many(
         self,
@@ -153,16 +144,22 @@ def check_route(
     effort: int | None,
     exact: bool = False,
 ) -> Route:
+    """Checks a search's options and plans it. Those without a filter are checked only once."""
+    if where is None:
+        try:
+            return snapshot.routes[using, recall, effort, exact]
+        except (KeyError, TypeError):
+            pass
     if (recall is not None) + (effort is not None) + bool(exact) > 1:
         raise InvalidInputError(
             "give only one of recall, effort and exact; "
             f"got recall={recall!r}, effort={effort!r}, exact={exact!r}"
         )
-    return plan_route(
-        snapshot,
-        check_index_name(using),
-        check_filter(where),
-        check_recall(recall),
-        None if effort is None else check_count(effort, "effort"),
-        bool(exact),
-    )
+    using, recall, exact = check_index_name(using), check_recall(recall), bool(exact)
+    effort = None if effort is None else check_count(effort, "effort")
+    route = plan_route(snapshot, using, check_filter(where), recall, effort, exact)
+    if where is None:
+        if len(snapshot.routes) >= _REMEMBERED_ROUTES:
+            snapshot.routes.clear()
+        snapshot.routes[using, recall, effort, exact] = route
+    return route

@@ -71,30 +71,16 @@ def exact_route(snapshot: Snapshot, where: Filter | None, reason: str = "") -> R
 def plan_route(
     snapshot: Snapshot,
     using: str,
-    where: Filter | None = None,
-    recall: float | None = None,
-    effort: int | None = None,
-    exact: bool = False,
-) -> Route:
-    if using == DEFAULT_INDEX and using not in snapshot.indexes:
-        route = exact_route(snapshot, where)
-    else:
-        saved = named_index(snapshot, using)
-        if exact:
-            return exact_route(snapshot, where)
-        route = _route_through(snapshot, saved, where, recall, effort)
-    if where is None and recall is None and effort is None and not route.note:
-        snapshot.searchers[using] = route.searcher
-    return route
-
-
-def _route_through(
-    snapshot: Snapshot,
-    saved: SavedIndex,
     where: Filter | None,
     recall: float | None,
     effort: int | None,
+    exact: bool,
 ) -> Route:
+    if using == DEFAULT_INDEX and using not in snapshot.indexes:
+        return exact_route(snapshot, where)
+    saved = named_index(snapshot, using)
+    if exact:
+        return exact_route(snapshot, where)
     index, entry = saved.data(), saved.entry
     if index is None:
         return exact_route(snapshot, where, f"index {saved.name!r} is damaged")

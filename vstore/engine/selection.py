@@ -37,7 +37,7 @@ def select(snapshot: Snapshot, where: Filter | None) -> Selection:
     key = None if where is None else where.key
     remembered = snapshot.selections
     # Taking it out and putting it back keeps the dict in order of last use.
-    selection: Selection = remembered.pop(key, None) or _evaluate(snapshot, where)
+    selection = remembered.pop(key, None) or _evaluate(snapshot, where)
     remembered[key] = selection
     if len(remembered) > _REMEMBERED_FILTERS:
         for oldest in list(remembered)[:1]:

@@ -17,7 +17,8 @@ from vstore.storage.manifest import IdKind, Manifest
 from vstore.vectors import Array, Vectors
 
 if TYPE_CHECKING:
-    from vstore.indexes.searcher import Searcher
+    from vstore.engine.planner import Route
+    from vstore.engine.selection import Selection
 
 # Up to this many ids, a loop beats NumPy's cost per call.
 _FEW_IDS = 8
@@ -47,9 +48,9 @@ class Snapshot:
         # Dead rows keep their numbers, so `rows` counts them and `live` does not.
         self.rows = filed.rows + len(tail.keys)
         self.live = self.rows - filed.deleted_count - len(tail.deleted)
-        # The planner's caches: unfiltered searchers by index name, and recent filters' rows.
-        self.searchers: dict[str, Searcher] = {}
-        self.selections: dict[Hashable, Any] = {}
+        # Caches: the plans of recent unfiltered searches, and the rows of recent filters.
+        self.routes: dict[Hashable, Route] = {}
+        self.selections: dict[Hashable, Selection] = {}
 
     @classmethod
     def load(

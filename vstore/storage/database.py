@@ -69,8 +69,10 @@ class Database:
 
         return self._retrying(attempt)
 
-    def write(self, puts: Mapping[bytes, bytes], deletes: Iterable[bytes] = ()) -> None:
-        """Commits durably. The caller holds the store's write lock."""
+    def write(
+        self, expected: Mapping[bytes, bytes], puts: Mapping[bytes, bytes], deletes: Iterable[bytes]
+    ) -> None:
+        """Commits durably, on top of the `expected` values. The caller holds the write lock."""
         stale = list(deletes)
 
         def attempt() -> None:
@@ -80,6 +82,9 @@ class Database:
                 if stale:
                     environment.reader_check()  # A killed reader keeps pages from being reused.
                 with environment.begin(write=True) as transaction:
+                    for key, value in expected.items():
+                        if self._checked(key, transaction.get(key)) != value:
+                            raise CorruptionError(f"{self.path} changed outside the write lock")
                     for key in stale:
                         transaction.delete(key)
                     for key, value in puts.items():

@@ -44,7 +44,7 @@ class News(NamedTuple):
 def write_first_commit(folder: str, manifest: Manifest) -> None:
     database = Database.acquire(folder, object())
     try:
-        database.write({_HEAD_KEY: _HEAD.pack(0, 0, 0), _MANIFEST_KEY: manifest.encode()})
+        database.write({}, {_HEAD_KEY: _HEAD.pack(0, 0, 0), _MANIFEST_KEY: manifest.encode()}, ())
     finally:
         database.release()
 
@@ -88,7 +88,8 @@ class Journal:
         if manifest:
             puts[_MANIFEST_KEY] = manifest.encode()
         self.marker.note_begun(number)
-        self._database.write(puts, map(_tail_key, range(head.tail_length, last.tail_length)))
+        stale = map(_tail_key, range(head.tail_length, last.tail_length))
+        self._database.write({_HEAD_KEY: _HEAD.pack(*last)}, puts, stale)
         with suppress(StorageError, OSError):  # The commit stands, with or without its note.
             self.marker.note_finished(number, os.path.getsize(self._database.path))
         return head
