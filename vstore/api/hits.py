@@ -6,7 +6,7 @@ from typing import Any, overload
 import numpy as np
 
 from vstore.engine.snapshot import Snapshot
-from vstore.indexes.found import distances_of, ids_of, rows_of
+from vstore.kernels.found import distances_of, ids_of, rows_of
 from vstore.records import Id
 from vstore.vectors import Array
 

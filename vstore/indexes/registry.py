@@ -32,6 +32,7 @@ KINDS = {
     "ivf_pq": Kind((*_LISTS, "subquantizers", "codebook_size", "rerank"), "probes"),
     "nsw": Kind(_GRAPH, "ef_search"),
     "hnsw": Kind((*_GRAPH, "max_level", "seed"), "ef_search"),
+    "qgraph": Kind(("degree", "ef_search", "seed"), "ef_search"),
 }
 
 _MAX_COUNT = 2**31 - 1
@@ -44,6 +45,7 @@ _RANGES = {
     "codebook_size": (2, 256),
     "rerank": (0, _MAX_COUNT),
     "max_connections": (2, 256),
+    "degree": (4, 512),
     "ef_construction": (1, 4096),
     "ef_search": (1, _MAX_COUNT),
     "max_level": (0, 64),

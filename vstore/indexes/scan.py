@@ -4,17 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vstore.kernels.finish import REFUSED, finish
 from vstore.codes.nearest import nearest_rows
-from vstore.indexes.found import distances_of
 from vstore.indexes.method import Method
 from vstore.kernels.compiler import kernel
 from vstore.kernels.distances import new_queries, read_query
+from vstore.kernels.finish import REFUSED, finish
+from vstore.kernels.found import distances_of
 from vstore.kernels.pointers import Floats, Longs
 from vstore.kernels.rows import Rows
 from vstore.kernels.scratch import close_scratch, open_scratch, reserve
-from vstore.kernels.topk import clear_heap
 from vstore.kernels.structs import pin
+from vstore.kernels.topk import clear_heap
 from vstore.kernels.workers import Workers
 from vstore.vectors import Array
 

@@ -13,6 +13,7 @@ from typing import Any, TypeVar, cast
 from numba.core.registry import CPUDispatcher
 
 from vstore.kernels.cache import open_cache
+from vstore.kernels.pipeline import KernelCompiler, StepCompiler
 from vstore.kernels.pointers import Pointer
 from vstore.kernels.structs import Struct, check_array, numba_type, pin
 
@@ -35,10 +36,16 @@ class _Step(CPUDispatcher):
         ]
         return super().get_call_template(args, keywords)
 
+    def add_overload(self, compiled: Any) -> None:
+        # A step has no machine code of its own, so a bare token stands for its entry point.
+        token = object()
+        self.targetctx.insert_user_function(token, compiled.fndesc, [compiled.library])
+        self.overloads[tuple(compiled.signature.args)] = compiled._replace(entry_point=token)
+
 
 def _inner(function: Function, **options: bool) -> Function:
-    options = {**_OPTIONS, "no_cpython_wrapper": True, **options}
-    return cast("Function", _Step(function, targetoptions=options))
+    options = {**_OPTIONS, "no_cpython_wrapper": True, "no_rewrites": True, **options}
+    return cast("Function", _Step(function, targetoptions=options, pipeline_class=StepCompiler))
 
 
 def step(function: Function) -> Function:
@@ -58,7 +65,10 @@ class Kernel:
 
     @functools.cached_property
     def dispatcher(self) -> Any:
-        dispatcher = CPUDispatcher(self.function, targetoptions={**_OPTIONS, "nogil": True})
+        options = {**_OPTIONS, "nogil": True}
+        dispatcher = CPUDispatcher(
+            self.function, targetoptions=options, pipeline_class=KernelCompiler
+        )
         dispatcher._cache = open_cache(self.function, dispatcher.targetctx)
         return dispatcher
 

@@ -104,10 +104,11 @@ def as_score(metric: int, distance: float) -> float:
 
 @routine
 def rescore(rows: Rows, query: Query, candidates: Longs, count: int, best: Longs, k: int) -> None:
-    """Offers to the heap `best` the exact key of each candidate, a key of an allowed row."""
+    """Replaces each candidate, the key of an allowed row, by its exact key and offers that."""
     ahead = min(1 + LOOKAHEAD_BYTES // rows.row_bytes, count)
     for i in range(-ahead, count):
         if i + ahead < count:
             prefetch_bytes(vector_at(rows, row_of(candidates[i + ahead])), rows.row_bytes)
         if i >= 0:
-            offer(best, k, exact_key(rows, query, row_of(candidates[i])))
+            candidates[i] = exact_key(rows, query, row_of(candidates[i]))
+            offer(best, k, candidates[i])

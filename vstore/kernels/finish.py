@@ -15,8 +15,8 @@ from vstore.kernels.compiler import Kernel, routine, step
 from vstore.kernels.distances import LOOKAHEAD_BYTES, Query, exact_key
 from vstore.kernels.pointers import Longs, prefetch
 from vstore.kernels.rows import WIDTH, Rows, id_at, is_allowed, prefetch_bytes, vector_at
-from vstore.kernels.topk import NO_KEY, ROW_BITS, offer, row_of, score_bits, sort_heap
 from vstore.kernels.structs import pin
+from vstore.kernels.topk import NO_KEY, ROW_BITS, offer, row_of, score_bits, sort_heap
 from vstore.kernels.workers import Workers
 from vstore.metrics import MAX_MAGNITUDE
 from vstore.vectors import Array
@@ -48,7 +48,9 @@ def finish(rows: Rows, query: Query, covered: int, best: Longs, k: int, found: L
     """Turns the heap `best` into one query's part of the array that `found` describes."""
     if k == 0:
         return DONE
-    scan_rows(rows, query, covered, rows.all_rows, best, k)
+    # Newer rows must not hide that the index came up short.
+    if covered == 0 or best[0] != NO_KEY:
+        scan_rows(rows, query, covered, rows.all_rows, best, k)
     if best[0] == NO_KEY:
         found[k] = SHORT_MARK
         return SHORT

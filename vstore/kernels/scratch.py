@@ -94,3 +94,14 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Array:
     nbytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
     raw = np.zeros(nbytes + CACHE_LINE, np.uint8)
     return raw[-raw.ctypes.data % CACHE_LINE :][:nbytes].view(dtype).reshape(shape)
+
+
+def aligned_copy(array: Array) -> Array:
+    copy = aligned_zeros(array.shape, array.dtype)
+    copy[...] = array
+    return copy
+
+
+def take_aligned(matrix: Array, rows: Array) -> Array:
+    taken = aligned_zeros((len(rows), matrix.shape[1]), matrix.dtype)
+    return np.take(matrix, rows, axis=0, out=taken, mode="clip")

@@ -10,6 +10,7 @@ from typing import Final
 import numpy as np
 
 from vstore.kernels.compiler import routine, step
+from vstore.kernels.lanes import Lanes, reinterpret
 from vstore.kernels.pointers import Longs
 
 ROW_BITS: Final = 32
@@ -27,6 +28,13 @@ def _flip_negative(word: int) -> int:
 def make_key(score: float, row: int) -> int:
     without_negative_zero = np.float32(score + np.float32(0))
     return _flip_negative(without_negative_zero.view(np.int32)) << ROW_BITS | row
+
+
+@step
+def score_order(scores: Lanes) -> Lanes:
+    """The high halves of the scores' keys."""
+    words = reinterpret(scores, np.int32)
+    return words ^ (words >> 31 & _ALL_BUT_SIGN)
 
 
 @step

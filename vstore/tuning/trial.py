@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from vstore.engine.snapshot import Snapshot
-from vstore.indexes.found import distances_of, rows_of
+from vstore.kernels.found import distances_of, rows_of
 from vstore.kernels.workers import Workers
 from vstore.vectors import Array
 

@@ -1,0 +1,304 @@
+"""One code a graph node, in whole cache lines, to be scored in any order.
+
+With 2, 4 or 8 bits a dimension, a code is `span` bytes and then two float32:
+
+    | byte j: dimensions j, span + j, 2 span + j..., lowest bits first | square | scale |
+
+The vector is about scale * (level - middle level). As in RaBitQ, the scale makes the estimated
+product unbiased, and exact along the vector itself. With 32 bits a code is the float32 vector,
+for data whose neighbours are too close together for bytes to tell apart.
+"""
+
+import math
+from typing import Final, NamedTuple
+
+import numpy as np
+
+from vstore.codes.projection import Projected, Projection, new_projected, project
+from vstore.codes.scalar import SMALLEST_SCALE, as_bytes, inner_product, quantise, rounded
+from vstore.kernels.across import evens, lane_numbers, odds, total
+from vstore.kernels.compiler import kernel, routine, step
+from vstore.kernels.cpu import CACHE_LINE
+from vstore.kernels.instructions import CODE_OFFSET, DOT_EXCESS, dot_codes, dot_small
+from vstore.kernels.lanes import (
+    Lanes,
+    convert,
+    load,
+    maximum,
+    minimum,
+    multiply_add,
+    reinterpret,
+    select,
+    splat,
+    store,
+)
+from vstore.kernels.pointers import Bytes, Floats, Int8s, Ints, Longs, cast
+from vstore.kernels.rows import WIDTH, Rows, prefetch_bytes, read_working, round_up, vector_at
+from vstore.kernels.scratch import Scratch, aligned_zeros, close_scratch, open_scratch, reserve
+from vstore.kernels.workers import Workers
+from vstore.vectors import Array
+
+FLOAT_BITS: Final = 32
+HEADER_BYTES: Final = 8
+# Nodes are scored four at a time and finished sixteen at a time; lists need room for that.
+GROUP: Final = 16
+_CREW: Final = 4
+_WORDS_PER_LINE: Final = CACHE_LINE // 8
+# The distance between levels that best codes a standard normal value.
+_STEP_2_BITS, _STEP_4_BITS = 0.9957, 0.3352
+_SLICE_VALUES: Final = 2**21
+
+
+class Codes(NamedTuple):
+    data: Bytes
+    size: int  # bytes a node
+    bits: int
+    # Whether scores are negated inner products, and not squared distances.
+    by_product: bool
+
+
+def code_size(dims: int, bits: int) -> int:
+    header = 0 if bits == FLOAT_BITS else HEADER_BYTES
+    return round_up(-(-dims * bits // 8) + header, CACHE_LINE)
+
+
+def code_dims(size: int, bits: int) -> int:
+    return (size - (0 if bits == FLOAT_BITS else HEADER_BYTES)) * 8 // bits
+
+
+def headers_of(data: Array) -> Array:
+    """A view of each code's square and scale."""
+    return data[:, -HEADER_BYTES:].view(np.float32)
+
+
+class Target(NamedTuple):
+    """The vector that nodes are scored against, with room for the scoring."""
+
+    values: Int8s  # laid out like each bit field of a code in turn; or float32
+    terms: Floats  # its square, and the weight of a coded product
+    first_sum: Ints
+    partial_sums: Ints
+    headers: Longs
+
+
+@step
+def new_target(scratch: Scratch, codes: Codes, most_nodes: int) -> Target:
+    room = most_nodes + GROUP
+    return Target(
+        reserve(scratch, np.int8, _CREW * codes.size),
+        reserve(scratch, np.float32, 2),
+        reserve(scratch, np.int32, 1),
+        reserve(scratch, np.int32, _CREW * room),
+        reserve(scratch, np.int64, room),
+    )
+
+
+@step
+def _copy_lines(source: Bytes, destination: Bytes, size: int) -> None:
+    for at in range(0, size, CACHE_LINE):
+        store(destination + at, load(source + at, CACHE_LINE))
+
+
+@step
+def _unbiased_scale(
+    vector: Floats, levels: Int8s, count: int, middle: float, square: float
+) -> float:
+    products = splat(0, np.float32, WIDTH)
+    for at in range(0, count, WIDTH):
+        centred = convert(load(levels + at, WIDTH), np.float32) - middle
+        products = multiply_add(centred, load(vector + at, WIDTH), products)
+    return square / max(total(products), np.float32(SMALLEST_SCALE))
+
+
+@step
+def _padded_dims(codes: Codes) -> int:
+    return ((codes.size - HEADER_BYTES) * 8 // codes.bits + WIDTH - 1) // WIDTH * WIDTH
+
+
+@routine
+def aim_at_vector(codes: Codes, vector: Projected, target: Target) -> None:
+    if codes.bits == FLOAT_BITS:
+        _copy_lines(cast(vector.values, np.uint8), cast(target.values, np.uint8), codes.size)
+        return
+    dims, span = _padded_dims(codes), codes.size - HEADER_BYTES
+    coded = quantise(vector.values, dims, vector.codes)
+    for field in range(8 // codes.bits):
+        values = cast(target.values, np.uint8) + field * codes.size
+        _copy_lines(cast(vector.codes, np.uint8) + field * span, values, codes.size)
+        cast(values + span, np.int64)[0] = 0
+    scale = _unbiased_scale(vector.values, vector.codes, dims, 0, coded.square)
+    target.terms[0] = 0 if codes.by_product else coded.square
+    target.terms[1] = -scale if codes.by_product else -2 * scale
+    excess = DOT_EXCESS if codes.bits == 8 else ((1 << codes.bits) - 1) / 2
+    target.first_sum[0] = -excess * coded.code_sum
+
+
+@routine
+def aim_at_node(codes: Codes, node: int, target: Target) -> None:
+    """For building, which measures squared distances between codes of 8 or 32 bits."""
+    code = codes.data + node * codes.size
+    if codes.bits == FLOAT_BITS:
+        _copy_lines(code, cast(target.values, np.uint8), codes.size)
+        return
+    span = codes.size - HEADER_BYTES
+    sums, ones = splat(0, np.int32, WIDTH), splat(1, np.uint8, CACHE_LINE)
+    for at in range(0, codes.size, CACHE_LINE):
+        values = reinterpret(load(code + at, CACHE_LINE) ^ CODE_OFFSET, np.int64)
+        in_span = convert(lane_numbers(_WORDS_PER_LINE), np.int64) < (span - at) >> 3
+        levels = reinterpret(select(in_span, values, 0), np.int8)
+        store(target.values + at, levels)
+        sums = dot_small(sums, ones, levels)
+    header = cast(code + span, np.float32)
+    target.terms[0] = header[0]
+    target.terms[1] = -2 * header[1]
+    target.first_sum[0] = -DOT_EXCESS * total(sums)
+
+
+@routine
+def _write_code(codes: Codes, vector: Projected, code: Bytes) -> None:
+    if codes.bits == FLOAT_BITS:
+        _copy_lines(cast(vector.values, np.uint8), code, codes.size)
+        return
+    dims, span, levels = _padded_dims(codes), codes.size - HEADER_BYTES, vector.codes
+    square = inner_product(vector.values, vector.values, dims)
+    top = (1 << codes.bits) - 1
+    middle = np.float32(0 if codes.bits == 8 else top / 2)
+    if codes.bits == 8:
+        quantise(vector.values, dims, levels)
+    else:
+        gap = math.sqrt(square / dims) * (_STEP_2_BITS if codes.bits == 2 else _STEP_4_BITS)
+        per_gap = 1 / max(gap, SMALLEST_SCALE)
+        for at in range(0, dims, WIDTH):
+            exact = multiply_add(load(vector.values + at, WIDTH), per_gap, middle)
+            store(levels + at, as_bytes(rounded(minimum(maximum(exact, 0), top))))
+    for at in range(0, codes.size, CACHE_LINE):
+        packed = splat(CODE_OFFSET if codes.bits == 8 else 0, np.uint8, CACHE_LINE)
+        for field in range(8 // codes.bits):
+            values = load(cast(levels, np.uint8) + field * span + at, CACHE_LINE)
+            packed += values << field * codes.bits
+        store(code + at, packed)
+    header = cast(code + span, np.float32)
+    header[0] = 0 if codes.by_product else square
+    header[1] = _unbiased_scale(vector.values, levels, dims, middle, square)
+
+
+@kernel
+def _encode(
+    rows: Rows, projection: Projection, numbers: Longs, codes: Codes, start: int, stop: int
+) -> None:
+    scratch = open_scratch()
+    working = reserve(scratch, np.float32, rows.padded_dim)
+    vector = new_projected(scratch, projection, _CREW * codes.size)
+    for i in range(start, stop):
+        prefetch_bytes(vector_at(rows, numbers[min(i + 2, stop - 1)]), rows.row_bytes)
+        read_working(rows, numbers[i], working)
+        project(projection, working, True, vector)
+        _write_code(codes, vector, codes.data + i * codes.size)
+    close_scratch(scratch)
+
+
+def encode(
+    rows: Rows,
+    numbers: Array,
+    projection: Projection,
+    size: int,
+    bits: int,
+    by_product: bool,
+    workers: Workers,
+) -> Codes:
+    codes = Codes(aligned_zeros((len(numbers), size), np.uint8), size, bits, by_product)
+    numbers = np.ascontiguousarray(numbers, np.int64)
+    workers.run(
+        lambda start, stop: _encode(rows, projection, numbers, codes, start, stop),
+        len(numbers),
+        1 + _SLICE_VALUES // rows.padded_dim,
+        "encoding",
+    )
+    return codes
+
+
+@step
+def _add_line(sums: Lanes, line: Bytes, target: Int8s, size: int, bits: int) -> Lanes:
+    packed = load(line, CACHE_LINE)
+    if bits == 8:
+        return dot_codes(sums, packed, load(target, CACHE_LINE))
+    top = (1 << bits) - 1
+    sums = dot_small(sums, packed & top, load(target, CACHE_LINE))
+    sums = dot_small(sums, packed >> bits & top, load(target + size, CACHE_LINE))
+    if bits == 2:
+        sums = dot_small(sums, packed >> 4 & top, load(target + 2 * size, CACHE_LINE))
+        sums = dot_small(sums, packed >> 6, load(target + 3 * size, CACHE_LINE))
+    return sums
+
+
+@step
+def _add_pairs(a: Lanes, b: Lanes) -> Lanes:
+    return evens(a, b) + odds(a, b)
+
+
+@step
+def _add_fours(a: Lanes, b: Lanes, c: Lanes, d: Lanes) -> Lanes:
+    """The sums of each four neighbouring lanes of a, b, c and d in turn."""
+    return _add_pairs(_add_pairs(a, b), _add_pairs(c, d))
+
+
+@step
+def _sum_products(codes: Codes, bits: int, target: Target, nodes: Ints, count: int) -> None:
+    size, span = codes.size, codes.size - HEADER_BYTES
+    for i in range(0, count, _CREW):
+        last = count - 1
+        w, x = codes.data + nodes[i] * size, codes.data + nodes[min(i + 1, last)] * size
+        y = codes.data + nodes[min(i + 2, last)] * size
+        z = codes.data + nodes[min(i + 3, last)] * size
+        a = b = c = d = splat(0, np.int32, WIDTH)
+        at = 0
+        while at < size:
+            a = _add_line(a, w + at, target.values + at, size, bits)
+            b = _add_line(b, x + at, target.values + at, size, bits)
+            c = _add_line(c, y + at, target.values + at, size, bits)
+            d = _add_line(d, z + at, target.values + at, size, bits)
+            at += CACHE_LINE
+        store(target.partial_sums + _CREW * i, _add_fours(a, b, c, d))
+        target.headers[i] = cast(w + span, np.int64)[0]
+        target.headers[i + 1] = cast(x + span, np.int64)[0]
+        target.headers[i + 2] = cast(y + span, np.int64)[0]
+        target.headers[i + 3] = cast(z + span, np.int64)[0]
+
+
+@routine
+def _score_floats(codes: Codes, target: Target, nodes: Ints, count: int, scores: Floats) -> None:
+    wanted = cast(target.values, np.float32)
+    for i in range(count):
+        values = cast(codes.data + nodes[i] * codes.size, np.float32)
+        sums = splat(0, np.float32, WIDTH)
+        for at in range(0, codes.size // 4, WIDTH):
+            a, b = load(values + at, WIDTH), load(wanted + at, WIDTH)
+            sums = sums - a * b if codes.by_product else multiply_add(a - b, a - b, sums)
+        scores[i] = total(sums)
+
+
+@step
+def score_nodes(codes: Codes, target: Target, nodes: Ints, count: int, scores: Floats) -> None:
+    """Writes each node's estimated score, and anything at all up to the next whole GROUP."""
+    if codes.bits == 4:
+        _sum_products(codes, 4, target, nodes, count)
+    elif codes.bits == 8:
+        _sum_products(codes, 8, target, nodes, count)
+    elif codes.bits == 2:
+        _sum_products(codes, 2, target, nodes, count)
+    else:
+        _score_floats(codes, target, nodes, count, scores)
+        return
+    for i in range(0, count, GROUP):
+        partial, headers = target.partial_sums + _CREW * i, cast(target.headers + i, np.float32)
+        sums = _add_fours(
+            load(partial, WIDTH),
+            load(partial + WIDTH, WIDTH),
+            load(partial + 2 * WIDTH, WIDTH),
+            load(partial + 3 * WIDTH, WIDTH),
+        )
+        low, high = load(headers, WIDTH), load(headers + WIDTH, WIDTH)
+        products = convert(sums + target.first_sum[0], np.float32) * odds(low, high)
+        store(
+            scores + i, multiply_add(products, target.terms[1], evens(low, high) + target.terms[0])
+        )

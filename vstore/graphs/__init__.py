@@ -1,0 +1,1 @@
+"""One beam search, one pruning rule, and the builder that uses them."""

@@ -1,0 +1,91 @@
+"""Searches a built graph: walk on the codes, then re-score the beam's best from stored vectors."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from vstore.codes.nodes import aim_at_vector
+from vstore.codes.projection import Projection, new_projected, project
+from vstore.codes.ranking import rescore_ranked
+from vstore.graphs.beam import node_of
+from vstore.graphs.walk import Graph, descend, new_walker, walk
+from vstore.kernels.compiler import kernel, step
+from vstore.kernels.distances import Query, exact_key, new_queries, read_query
+from vstore.kernels.finish import REFUSED, finish
+from vstore.kernels.pointers import Floats, Ints, Longs
+from vstore.kernels.rows import Rows, is_allowed
+from vstore.kernels.scratch import close_scratch, open_scratch, reserve
+from vstore.kernels.topk import ROW_BITS, clear_heap, offer
+
+
+class GraphIndex(NamedTuple):
+    graph: Graph
+    projection: Projection
+    # Each base node's row; or, where rows share a code, -1 less the first's place in `twins`.
+    labels: Ints
+    # Runs of rows that share a node. The last row of a run is stored as -1 less its number.
+    twins: Ints
+    twin_count: int
+    root: int
+    covered: int
+
+
+@step
+def _offer_twins(
+    rows: Rows, index: GraphIndex, query: Query, place: int, best: Longs, k: int
+) -> None:
+    for i in range(place, index.twin_count):
+        row = max(index.twins[i], ~index.twins[i])
+        if is_allowed(rows, row):
+            offer(best, k, exact_key(rows, query, row))
+        if index.twins[i] < 0:
+            break
+
+
+@step
+def _rank_rows(
+    rows: Rows, index: GraphIndex, query: Query, beam: Longs, width: int, best: Longs, k: int
+) -> int:
+    """Turns the beam into the keys of its allowed rows, and returns how many there are."""
+    count = 0
+    for i in range(width):
+        key = beam[i]
+        if node_of(key) >= index.graph.base_nodes:
+            continue
+        row = index.labels[node_of(key)]
+        if row < 0:
+            _offer_twins(rows, index, query, ~row, best, k)
+        elif is_allowed(rows, row):
+            beam[count] = key >> ROW_BITS << ROW_BITS | row
+            count += 1
+    return count
+
+
+@kernel
+def search(
+    rows: Rows, index: GraphIndex, queries: Floats, count: int, k: int, width: int, found: Longs
+) -> int:
+    scratch = open_scratch()
+    graph, codes = index.graph, index.graph.codes
+    query, walker = new_queries(scratch, rows, 1), new_walker(scratch, graph, width)
+    projected = new_projected(scratch, index.projection, 4 * codes.size)
+    best, ranked = reserve(scratch, np.int64, k), reserve(scratch, np.int64, width)
+    starts = reserve(scratch, np.int32, 2)
+    outcome = 0
+    for i in range(count):
+        if not read_query(queries + i * rows.dim, rows.dim, rows.metric, query):
+            outcome = REFUSED
+            break
+        project(index.projection, query.working, not codes.by_product, projected)
+        aim_at_vector(codes, projected, walker.target)
+        if graph.nodes > graph.base_nodes:
+            starts[0], starts[1] = descend(graph, walker, graph.base_nodes), index.root
+            walk(graph, walker, starts, 2, width)
+        else:
+            walk(graph, walker, graph.entries, graph.entry_count, width)
+        clear_heap(best, k)
+        held = _rank_rows(rows, index, query, walker.beam, width, best, k)
+        rescore_ranked(rows, query, walker.beam, held, ranked, best, k)
+        outcome |= finish(rows, query, index.covered, best, k, found + 2 * k * i)
+    close_scratch(scratch)
+    return outcome
