@@ -1,0 +1,165 @@
+"""Arrow to rows."""
+
+from collections.abc import Sequence
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import types
+
+from vstore.errors import InvalidInputError
+from vstore.formats.batches import Batch, Choices, Metadata
+from vstore.formats.roles import NESTED, Roles, find_roles, spread_nested
+from vstore.formats.vector_text import as_vector, looks_like_vector
+from vstore.vectors import Array
+
+
+def with_range_index(table: Any, schema: Any, first_row: int = 0) -> Any:
+    """pandas saves a named index of evenly spaced ints as a note in the schema, not as a column."""
+    for index in (schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(index, dict) and index["name"] not in (None, *table.schema.names):
+            values = index["start"] + index["step"] * np.arange(first_row, first_row + len(table))
+            table = table.append_column(str(index["name"]), pa.array(values))
+    return table
+
+
+def table_roles(table: Any, choices: Choices) -> Roles:
+    vectors, numbers = set(), set()
+    for field, column in zip(table.schema, table.columns, strict=True):
+        kind = _storage_type(field.type)
+        if _is_number(kind):
+            numbers.add(field.name)
+        elif (_is_list(kind) and _is_number(kind.value_type)) or (
+            _is_text(kind) and len(column) and looks_like_vector(column[0].as_py())
+        ):
+            vectors.add(field.name)
+    return find_roles(table.schema.names, vectors, numbers, choices)
+
+
+def table_batch(table: Any, roles: Roles) -> Batch:
+    """A message names a row by its place in this table."""
+    if isinstance(roles.vector, str):
+        vectors = column_vectors(table[roles.vector])
+    else:
+        vectors = np.column_stack([_numbers(table[name], name) for name in roles.vector])
+    return Batch(
+        vectors,
+        None if roles.id is None else _ids(table[roles.id]),
+        table_metadata(table, roles.metadata) if roles.metadata else None,
+    )
+
+
+def column_vectors(column: Any) -> Array:
+    """A list column is not copied. Without rows, the dimension is 0 unless the type fixes it."""
+    if isinstance(column, pa.ChunkedArray):
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if isinstance(column, pa.ExtensionArray):
+        column = column.storage
+    _refuse_nulls(column, "a vector")
+    if not _is_list(column.type):
+        return _parsed_vectors(column.to_pylist())
+    if types.is_fixed_size_list(column.type):
+        dim = column.type.list_size
+    else:
+        dim = _common_length(column.value_lengths().to_numpy())
+    return _numbers(column.flatten(), "vector").reshape(len(column), dim)
+
+
+def table_metadata(table: Any, names: Sequence[str]) -> list[Metadata]:
+    """A null cell gives no key."""
+    rows: list[Metadata] = [{} for _ in range(len(table))]
+    for name in names:
+        cells = _cells(table[name])
+        if name.casefold() == NESTED and types.is_struct(table[name].type):
+            cells = [cell and {k: v for k, v in cell.items() if v is not None} for cell in cells]
+        for row, cell in zip(rows, cells, strict=True):
+            if cell is not None:
+                row[name] = cell
+    return list(map(spread_nested, rows)) if NESTED in map(str.casefold, names) else rows
+
+
+def _parsed_vectors(texts: Sequence[object]) -> Array:
+    vectors: list[Array] = []
+    try:
+        vectors.extend(map(as_vector, texts))
+    except InvalidInputError as error:
+        raise InvalidInputError(f"row {len(vectors)}: {error}") from None
+    dim = _common_length(np.array(list(map(len, vectors))))
+    return np.array(vectors).reshape(len(vectors), dim)
+
+
+def _common_length(lengths: Array) -> int:
+    for row in np.flatnonzero(lengths != lengths[:1])[:1]:
+        raise InvalidInputError(f"row {row}: expected {lengths[0]} values; got {lengths[row]}")
+    return int(lengths[0]) if len(lengths) else 0
+
+
+def _numbers(column: Any, name: str) -> Array:
+    """Nulls become NaN, which the store refuses by row."""
+    if types.is_decimal(column.type) or types.is_null(column.type):
+        column = column.cast(pa.float64())
+    if not _is_number(column.type):
+        raise InvalidInputError(f"expected numbers in {name!r}; got the type {column.type}")
+    values: Array = column.to_numpy(zero_copy_only=False)
+    return values
+
+
+def _ids(column: Any) -> Any:
+    _refuse_nulls(column, "an id")
+    if types.is_integer(column.type):
+        return column.to_numpy()
+    if _is_number(column.type):
+        return column.cast(pa.int64()).to_numpy()  # Refuses a fraction.
+    return _cells(column)
+
+
+def _refuse_nulls(column: Any, expected: str) -> None:
+    if column.null_count:
+        row = column.is_null().to_pylist().index(True)
+        raise InvalidInputError(f"row {row}: expected {expected}; got null")
+
+
+def _cells(column: Any) -> list[Any]:
+    kind = column.type
+    if types.is_timestamp(kind):
+        column = column.cast(pa.timestamp("us", kind.tz), safe=False)
+    if types.is_integer(kind) or types.is_floating(kind) or _is_text(kind):
+        return list(column.to_pylist())
+    return list(map(_plain, column.to_pylist(maps_as_pydicts="strict")))
+
+
+def _plain(value: Any) -> Any:
+    """A time without a zone names no instant, so it is kept as ISO 8601 text."""
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, date | time) and not (isinstance(value, datetime) and value.tzinfo):
+        return value.isoformat()
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, Decimal):
+        return float(value) if value.as_tuple().exponent else int(value)
+    return str(value) if isinstance(value, UUID) else value
+
+
+def _storage_type(kind: Any) -> Any:
+    return getattr(kind, "storage_type", kind)
+
+
+def _is_number(kind: Any) -> bool:
+    return bool(types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind))
+
+
+def _is_text(kind: Any) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def _is_list(kind: Any) -> bool:
+    return isinstance(
+        kind,
+        pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType,
+    )

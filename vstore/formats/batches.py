@@ -1,0 +1,77 @@
+"""What every reader gives and every writer takes."""
+
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Final
+
+from vstore.vectors import Array
+
+# Vectors that a batch holds: arrays, and text that is parsed into Python objects.
+ARRAY_BATCH_BYTES: Final = 32 << 20
+TEXT_BATCH_BYTES: Final = 8 << 20
+# Metadata takes far more room as dicts than in its file.
+MAX_DICTS: Final = 16_384
+
+Metadata = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Consecutive rows. `ids` and `metadata` are None where the file has none."""
+
+    vectors: Array
+    ids: Any = None
+    metadata: Sequence[Metadata] | None = None
+    # Each row's line in a text file.
+    lines: Sequence[int] | None = None
+    # How far the reader has come, as (done, total) in a unit of its choice.
+    progress: tuple[int, int] = (0, 0)
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user said about a file. The reader finds whatever is None."""
+
+    id_column: str | None = None
+    vector_column: str | Sequence[str] | None = None
+    decimal: str | None = None
+    # The store's ids are str, so ids in a format without types are too.
+    text_ids: bool = False
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What a file says about the store that it came from."""
+
+    metric: str | None = None
+    dtype: str | None = None
+    attrs: Metadata = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file without rows gives one empty batch if it shows a dimension, and else none."""
+
+    batches: Generator[Batch, None, None]
+    settings: Settings = field(default_factory=Settings)
+
+
+@dataclass(frozen=True)
+class Contents:
+    """The rows to write. Each call of `batches` or `metadata` starts from the first."""
+
+    batches: Callable[[], Iterable[Batch]]
+    metadata: Callable[[], Iterable[Metadata]]
+    rows: int
+    dim: int
+    text_ids: bool
+    settings: Settings
+
+
+def batch_rows(dim: int, batch_bytes: int = ARRAY_BATCH_BYTES) -> int:
+    return max(1, batch_bytes // (4 * max(dim, 1)))
+
+
+def spans(rows: int, step: int) -> Iterator[slice]:
+    """At least one, so that a matrix without rows still shows its dimension."""
+    return (slice(start, min(start + step, rows)) for start in range(0, max(rows, 1), step))
