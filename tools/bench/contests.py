@@ -31,6 +31,7 @@ CONTESTS = {
     "flat": Contest(("faiss-flat",)),
     "ivf_flat": Contest(("faiss-ivfflat",)),
     "ivf_pq": Contest(("faiss-ivfpq-fastscan",)),
+    "ivf_rabitq": Contest(("rabitq-ivf",)),
     "hnsw": Contest(("hnswlib", "faiss-hnsw")),
     "qgraph": Contest(("symphonyqg", "rabitq-ivf"), thorough=True),
 }

@@ -12,6 +12,11 @@ BLOCK: Final = 64
 PADDING: Final = -1
 
 
+def grouping_order(assignments: Array, count: int) -> Array:
+    # NumPy sorts 16-bit keys by radix, ten times as fast as wider ones.
+    return np.argsort(assignments.astype(np.min_scalar_type(count)), kind="stable")
+
+
 @dataclass(frozen=True)
 class Lists:
     # The row in each slot. Each list is padded to whole blocks.
@@ -26,8 +31,15 @@ class Lists:
         first_slots = starts[:-1] * BLOCK - (np.cumsum(sizes) - sizes)
         labels = np.full(starts[-1] * BLOCK, PADDING, np.int32)
         slots = np.arange(len(rows)) + np.repeat(first_slots, sizes)
-        labels[slots] = rows[np.argsort(assignments, kind="stable")]
+        labels[slots] = rows[grouping_order(assignments, count)]
         return cls(labels, starts)
+
+    @classmethod
+    def single(cls, rows: Array) -> "Lists":
+        blocks = -(-len(rows) // BLOCK)
+        labels = np.full(blocks * BLOCK, PADDING, np.int32)
+        labels[: len(rows)] = rows
+        return cls(labels, np.array([0, blocks]))
 
     @property
     def blocks(self) -> int:

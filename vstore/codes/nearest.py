@@ -6,11 +6,11 @@ import numpy as np
 
 from vstore.codes.lists import BLOCK, Lists
 from vstore.codes.screen import (
-    QUAD,
     QUAD_BYTES,
+    TILE_QUERIES,
+    TILE_ROWS,
     Probe,
     Screen,
-    add_quad,
     aim,
     encode,
     new_probes,
@@ -18,23 +18,19 @@ from vstore.codes.screen import (
     screen_list,
     screen_of,
     sift,
+    tile_sums,
 )
 from vstore.codes.shortlist import Shortlist, clear_shortlist, new_shortlists, nth_shortlist, settle
 from vstore.kernels.compiler import kernel, routine, step
-from vstore.kernels.cpu import FAMILY
 from vstore.kernels.distances import Query, new_queries, nth_query, read_query
 from vstore.kernels.finish import REFUSED, finish, run_search
-from vstore.kernels.lanes import Lanes, load, splat
+from vstore.kernels.lanes import Lanes
 from vstore.kernels.pointers import Floats, Longs
 from vstore.kernels.rows import Rows, prefetch_bytes, working_matrix
 from vstore.kernels.scratch import close_scratch, open_scratch
 from vstore.kernels.workers import Workers
 from vstore.vectors import Array
 
-# A tile's sums fill half of the CPU's vector registers.
-_TILE_QUERIES: Final = 4
-_TILE_ROWS: Final = 64 if FAMILY == "avx512" else 16
-_TILE_BYTES: Final = QUAD * _TILE_ROWS
 # This many queries share one pass over the codes, fewer where their state would be too large.
 _GROUP: Final = 128
 _GROUP_HITS: Final = 2**16
@@ -58,8 +54,7 @@ def encode_flat(rows: Rows, numbers: Array, workers: Workers) -> dict[str, Array
     """The arrays of a screen that holds the numbered rows as one list."""
     sample = working_matrix(rows, numbers[:: 1 + len(numbers) // _CENTRE_SAMPLE])
     centre = sample.sum(axis=0, dtype=np.float64, keepdims=True) / max(len(sample), 1)
-    lists = Lists.of(numbers, np.zeros(len(numbers), np.uint8), 1)
-    return encode(rows, lists, centre.astype(np.float32), workers)
+    return encode(rows, Lists.single(numbers), centre.astype(np.float32), workers)
 
 
 @step
@@ -72,24 +67,13 @@ def _sift_nth(rows: Rows, screen: Screen, slot: int, sums: Lanes, group: Group, 
 def _screen_tiles(rows: Rows, screen: Screen, group: Group, count: int) -> None:
     """Screens the list for `count` queries, a multiple of the tile's."""
     block_bytes, stride = screen.quads * QUAD_BYTES, rows.padded_dim
-    share = -(-block_bytes * _TILE_QUERIES // count)
-    for slot in range(0, screen.starts[1] * BLOCK, _TILE_ROWS):
+    share = -(-block_bytes * TILE_QUERIES // count)
+    for slot in range(0, screen.starts[1] * BLOCK, TILE_ROWS):
         block = screen.codes + slot // BLOCK * block_bytes
-        codes = block + slot % BLOCK * QUAD
-        for n in range(0, count, _TILE_QUERIES):
+        for n in range(0, count, TILE_QUERIES):
             # Each tile fetches its share of the next block.
-            prefetch_bytes(block + block_bytes + n // _TILE_QUERIES * share, share)
-            queries, first_sum = group.probes.codes + n * stride, group.probes.first_sum + n
-            a = splat(first_sum[0], np.int32, _TILE_ROWS)
-            b = splat(first_sum[1], np.int32, _TILE_ROWS)
-            c = splat(first_sum[2], np.int32, _TILE_ROWS)
-            d = splat(first_sum[3], np.int32, _TILE_ROWS)
-            for quad in range(screen.quads):
-                loaded = load(codes + quad * QUAD_BYTES, _TILE_BYTES)
-                a = add_quad(a, loaded, queries, quad)
-                b = add_quad(b, loaded, queries + stride, quad)
-                c = add_quad(c, loaded, queries + 2 * stride, quad)
-                d = add_quad(d, loaded, queries + 3 * stride, quad)
+            prefetch_bytes(block + block_bytes + n // TILE_QUERIES * share, share)
+            a, b, c, d = tile_sums(screen, slot, nth_probe(group.probes, rows, n), stride)
             _sift_nth(rows, screen, slot, a, group, n)
             _sift_nth(rows, screen, slot, b, group, n + 1)
             _sift_nth(rows, screen, slot, c, group, n + 2)
@@ -101,7 +85,7 @@ def search(
     rows: Rows, flat: Flat, queries: Floats, count: int, k: int, effort: int, found: Longs
 ) -> int:
     scratch = open_scratch()
-    size = min(count, _GROUP, max(_TILE_QUERIES, _GROUP_HITS // k))
+    size = min(count, _GROUP, max(TILE_QUERIES, _GROUP_HITS // k))
     group = Group(
         new_queries(scratch, rows, size),
         new_probes(scratch, rows, size),
@@ -110,7 +94,7 @@ def search(
     outcome = 0
     for first in range(0, count, size):
         members = min(size, count - first)
-        tiled = members - members % _TILE_QUERIES
+        tiled = members - members % TILE_QUERIES
         for n in range(members):
             query, probe = nth_query(group.queries, rows, n), nth_probe(group.probes, rows, n)
             if not read_query(queries + (first + n) * rows.dim, rows.dim, rows.metric, query):
@@ -118,7 +102,7 @@ def search(
                 return REFUSED
             clear_shortlist(nth_shortlist(group.shortlists, n))
             if n < tiled:
-                aim(rows, query, flat.screen.centres, probe)
+                aim(rows, query.working, flat.screen.centres, probe)
             else:
                 screen_list(rows, flat.screen, 0, query, probe, nth_shortlist(group.shortlists, n))
         if tiled:

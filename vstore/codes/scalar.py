@@ -60,6 +60,15 @@ def inner_product(a: Floats, b: Floats, padded_dim: int) -> float:
 
 
 @routine
+def square_gap(a: Floats, b: Floats, padded_dim: int) -> float:
+    squares = splat(0, np.float32, WIDTH)
+    for at in range(0, padded_dim, WIDTH):
+        gaps = load(a + at, WIDTH) - load(b + at, WIDTH)
+        squares = multiply_add(gaps, gaps, squares)
+    return total(squares)
+
+
+@routine
 def quantise(vector: Floats, padded_dim: int, codes: Int8s) -> Quantised:
     peak = squares = errors = sums = splat(0, np.float32, WIDTH)
     for at in range(0, padded_dim, WIDTH):

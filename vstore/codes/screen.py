@@ -19,6 +19,7 @@ from vstore.codes.scalar import inner_product, quantise, subtract
 from vstore.codes.shortlist import Shortlist, enlist
 from vstore.kernels.across import bits, lowest_bit
 from vstore.kernels.compiler import kernel, routine, step
+from vstore.kernels.cpu import FAMILY
 from vstore.kernels.distances import Query
 from vstore.kernels.instructions import DOT_EXCESS, dot_codes
 from vstore.kernels.lanes import (
@@ -59,6 +60,10 @@ _UNDERFLOW: Final = 1e-32
 _UNIT_ROUNDING: Final = 2e-6
 _PREFETCH_BYTES: Final = 2048
 _SLICE_VALUES: Final = 2**22
+# A tile's sums fill half of the CPU's vector registers.
+TILE_QUERIES: Final = 4
+TILE_ROWS: Final = 64 if FAMILY == "avx512" else 16
+_TILE_BYTES: Final = QUAD * TILE_ROWS
 
 
 class Screen(NamedTuple):
@@ -159,12 +164,12 @@ def nth_probe(probes: Probe, rows: Rows, n: int) -> Probe:
 
 
 @routine
-def aim(rows: Rows, query: Query, centre: Floats, probe: Probe) -> None:
-    """Codes the query for the list around `centre`."""
-    target, dim, rounding = query.working, rows.padded_dim, _rounding(rows)
+def aim(rows: Rows, working: Floats, centre: Floats, probe: Probe) -> None:
+    """Codes a query in working form for the list around `centre`."""
+    target, dim, rounding = working, rows.padded_dim, _rounding(rows)
     if rows.metric != DOT:
         target = probe.work
-        subtract(query.working, centre, dim, target)
+        subtract(working, centre, dim, target)
     coded = quantise(target, dim, probe.codes)
     length = math.sqrt(coded.square + _UNDERFLOW)
     if rows.metric == DOT:
@@ -179,6 +184,18 @@ def aim(rows: Rows, query: Query, centre: Floats, probe: Probe) -> None:
     probe.terms[_SLACK_WEIGHT] = -products * (length + error / _SLACK_SHARE) * (1 + rounding)
     probe.terms[_MARGIN] = margin + _UNDERFLOW
     probe.first_sum[0] = -DOT_EXCESS * coded.code_sum
+
+
+@step
+def narrow(probe: Probe, share: float) -> None:
+    """Keeps only this share of the bounds' slack, which makes them likely instead of certain."""
+    probe.terms[_SLACK_WEIGHT] *= share
+
+
+@step
+def offset_of(probe: Probe) -> float:
+    """What `bounds_at` leaves out of each bound."""
+    return probe.terms[_OFFSET]
 
 
 @step
@@ -210,19 +227,54 @@ def _enlist_survivors(
 
 
 @step
-def sift(
-    rows: Rows, screen: Screen, slot: int, sums: Lanes, query: Query, probe: Probe, into: Shortlist
-) -> None:
-    """Bounds the rows from `slot` on, given their coded products, and enlists those in reach."""
+def bounds_at(screen: Screen, slot: int, sums: Lanes, probe: Probe) -> Lanes:
+    """Lower bounds for the rows from `slot` on, given their coded products."""
     factors, count = _factors_at(screen, slot), count_of(sums)
     slack, bias = load(factors + _SLACK, count), load(factors + _BIAS, count)
     products = convert(sums, np.float32) * load(factors + _SCALE, count)
     bounds = multiply_add(slack, probe.terms[_SLACK_WEIGHT], bias)
-    bounds = multiply_add(products, probe.terms[_WEIGHT], bounds)
+    return multiply_add(products, probe.terms[_WEIGHT], bounds)
+
+
+@step
+def sift(
+    rows: Rows, screen: Screen, slot: int, sums: Lanes, query: Query, probe: Probe, into: Shortlist
+) -> None:
+    """Enlists those of the rows from `slot` on that are in reach."""
+    bounds = bounds_at(screen, slot, sums, probe)
     mask = bits(bounds < into.limit[0] - probe.terms[_OFFSET])
     if mask:
         store(probe.work, bounds)
         _enlist_survivors(rows, screen, slot, mask, query, probe, into)
+
+
+@step
+def block_sums(screen: Screen, block: int, probe: Probe) -> Lanes:
+    """One query's coded products with a block, in a pass over many blocks."""
+    prefetch_bytes(cast(_factors_at(screen, block * BLOCK), np.uint8), 4 * FACTORS_PER_BLOCK)
+    codes = screen.codes + block * screen.quads * QUAD_BYTES
+    sums = splat(probe.first_sum[0], np.int32, BLOCK)
+    for quad in range(screen.quads):
+        prefetch_bytes(codes + quad * QUAD_BYTES + _PREFETCH_BYTES, QUAD_BYTES)
+        sums = add_quad(sums, load(codes + quad * QUAD_BYTES, QUAD_BYTES), probe.codes, quad)
+    return sums
+
+
+@step
+def tile_sums(screen: Screen, slot: int, probe: Probe, stride: int) -> tuple[Lanes, ...]:
+    """The coded products of the rows from `slot` on with `probe` and the three after it."""
+    codes = screen.codes + slot // BLOCK * screen.quads * QUAD_BYTES + slot % BLOCK * QUAD
+    a = splat(probe.first_sum[0], np.int32, TILE_ROWS)
+    b = splat(probe.first_sum[1], np.int32, TILE_ROWS)
+    c = splat(probe.first_sum[2], np.int32, TILE_ROWS)
+    d = splat(probe.first_sum[3], np.int32, TILE_ROWS)
+    for quad in range(screen.quads):
+        loaded = load(codes + quad * QUAD_BYTES, _TILE_BYTES)
+        a = add_quad(a, loaded, probe.codes, quad)
+        b = add_quad(b, loaded, probe.codes + stride, quad)
+        c = add_quad(c, loaded, probe.codes + 2 * stride, quad)
+        d = add_quad(d, loaded, probe.codes + 3 * stride, quad)
+    return a, b, c, d
 
 
 @routine
@@ -230,12 +282,8 @@ def screen_list(
     rows: Rows, screen: Screen, number: int, query: Query, probe: Probe, into: Shortlist
 ) -> None:
     """Screens one list for one query."""
-    aim(rows, query, screen.centres + number * rows.padded_dim, probe)
-    for block in range(screen.starts[number], screen.starts[number + 1]):
-        prefetch_bytes(cast(_factors_at(screen, block * BLOCK), np.uint8), 4 * FACTORS_PER_BLOCK)
-        codes = screen.codes + block * screen.quads * QUAD_BYTES
-        sums = splat(probe.first_sum[0], np.int32, BLOCK)
-        for quad in range(screen.quads):
-            prefetch_bytes(codes + quad * QUAD_BYTES + _PREFETCH_BYTES, QUAD_BYTES)
-            sums = add_quad(sums, load(codes + quad * QUAD_BYTES, QUAD_BYTES), probe.codes, quad)
-        sift(rows, screen, block * BLOCK, sums, query, probe, into)
+    first = screen.starts[number]
+    prefetch_bytes(screen.codes + first * screen.quads * QUAD_BYTES, _PREFETCH_BYTES)
+    aim(rows, query.working, screen.centres + number * rows.padded_dim, probe)
+    for block in range(first, screen.starts[number + 1]):
+        sift(rows, screen, block * BLOCK, block_sums(screen, block, probe), query, probe, into)

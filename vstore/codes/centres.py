@@ -1,0 +1,135 @@
+"""Centroids as a screen of one list, and the choice of the lists that a query should probe."""
+
+import math
+from collections.abc import Mapping
+from typing import Final, NamedTuple
+
+import numpy as np
+
+from vstore.codes.cutoff import collect, cutoff
+from vstore.codes.lists import BLOCK, Lists
+from vstore.codes.scalar import inner_product, square_gap
+from vstore.codes.screen import (
+    Probe,
+    Screen,
+    aim,
+    block_sums,
+    bounds_at,
+    encode,
+    narrow,
+    new_probes,
+    offset_of,
+    screen_of,
+)
+from vstore.kernels.compiler import routine, step
+from vstore.kernels.lanes import store
+from vstore.kernels.pointers import Floats, Ints, Longs, cast
+from vstore.kernels.rows import DOT, Rows, prefetch_bytes, rows_for
+from vstore.kernels.scratch import Scratch, reserve
+from vstore.kernels.topk import NO_KEY, clear_heap, make_key, offer, score_of, sort_heap
+from vstore.kernels.workers import Workers
+from vstore.vectors import Array, Vectors
+
+_PREFIX: Final = "coarse_"
+# A squared distance from the mean this many times the usual one marks an outlier.
+_OUTLYING: Final = 9
+# Rounding errors point anywhere, so they move a product by 1 / sqrt(dim) of the most that they
+# could. The choice of lists allows for this many times that.
+_DOUBT: Final = 3
+
+
+class Coarse(NamedTuple):
+    screen: Screen
+    centres: Floats
+    count: int
+
+
+class Choice(NamedTuple):
+    keys: Longs  # each list's score and number, nearest first
+    probe: Probe
+    lowers: Floats
+    places: Ints
+
+
+def middle(centres: Array) -> Array:
+    """Their mean, less the outliers that would drag it away from all the others."""
+    gaps = centres - centres.mean(axis=0)
+    squares = np.einsum("ij,ij->i", gaps, gaps)
+    usual = np.partition(squares, len(squares) // 2)[len(squares) // 2]
+    mean: Array = centres[squares <= _OUTLYING * usual].mean(axis=0, keepdims=True)
+    return mean
+
+
+def encode_centres(centres: Array, dim: int, by_product: bool = False) -> dict[str, Array]:
+    """A screen's arrays for centres in working form, of which the first `dim` values count."""
+    vectors = Vectors.of(
+        np.ascontiguousarray(centres[:, :dim]), "dot" if by_product else "euclidean"
+    )
+    return encode(
+        rows_for(vectors), Lists.single(np.arange(len(centres))), middle(centres), Workers()
+    )
+
+
+def coarse_arrays(rows: Rows, centres: Array) -> dict[str, Array]:
+    screen = encode_centres(centres, rows.dim, rows.metric == DOT)
+    return {"centres": centres} | {_PREFIX + name: array for name, array in screen.items()}
+
+
+def coarse_of(arrays: Mapping[str, Array]) -> Coarse:
+    screen = {name.removeprefix(_PREFIX): arrays[name] for name in arrays if _PREFIX in name}
+    return Coarse(screen_of(screen), arrays["centres"], len(arrays["centres"]))
+
+
+@step
+def new_choice(scratch: Scratch, rows: Rows, coarse: Coarse, wanted: int) -> Choice:
+    slots = coarse.screen.starts[1] * BLOCK
+    return Choice(
+        reserve(scratch, np.int64, wanted),
+        new_probes(scratch, rows, 1),
+        reserve(scratch, np.float32, slots),
+        reserve(scratch, np.int32, slots),
+    )
+
+
+@routine
+def _weigh(
+    rows: Rows, coarse: Coarse, working: Floats, choice: Choice, count: int, wanted: int
+) -> None:
+    """Offers the collected centres at their float scores."""
+    dim = rows.padded_dim
+    for i in range(count):
+        upcoming = coarse.centres + choice.places[min(i + 2, count - 1)] * dim
+        prefetch_bytes(cast(upcoming, np.uint8), 4 * dim)
+        number = choice.places[i]
+        if number < coarse.count:
+            centre = coarse.centres + number * dim
+            if rows.metric == DOT:
+                score = -inner_product(working, centre, dim)
+            else:
+                score = square_gap(working, centre, dim)
+            offer(choice.keys, wanted, make_key(score, number))
+
+
+@routine
+def choose_lists(rows: Rows, coarse: Coarse, working: Floats, wanted: int, choice: Choice) -> int:
+    """Fills `choice.keys` with the best lists. Returns how many: `wanted`, but for damage."""
+    screen, probe, lowers = coarse.screen, choice.probe, choice.lowers
+    aim(rows, working, screen.centres, probe)
+    narrow(probe, min(_DOUBT / math.sqrt(rows.dim), 1))
+    slots = screen.starts[1] * BLOCK
+    for slot in range(0, slots, BLOCK):
+        sums = block_sums(screen, slot // BLOCK, probe)
+        store(lowers + slot, bounds_at(screen, slot, sums, probe))
+    clear_heap(choice.keys, wanted)
+    floor, ceiling = (
+        np.float32(-np.inf),
+        cutoff(lowers, slots, wanted, cast(choice.places, np.float32)),
+    )
+    while floor < ceiling:
+        count = collect(lowers, slots, floor, ceiling, choice.places)
+        _weigh(rows, coarse, working, choice, count, wanted)
+        floor, ceiling = ceiling, score_of(choice.keys[0]) - offset_of(probe)
+    sort_heap(choice.keys, wanted)
+    while wanted and choice.keys[wanted - 1] == NO_KEY:
+        wanted -= 1
+    return wanted

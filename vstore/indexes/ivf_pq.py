@@ -1,0 +1,47 @@
+"""Inverted lists of product-quantised residuals."""
+
+import numpy as np
+
+from vstore.clustering.lloyd import Clustering
+from vstore.clustering.training import train_codebook
+from vstore.indexes.coded import encode_lists, method
+from vstore.indexes.data import IndexData
+from vstore.indexes.inverted import Shape, index_data, list_parameters, make_lists
+from vstore.kernels.instructions import TABLE_ENTRIES
+from vstore.kernels.workers import Workers
+from vstore.vectors import Array, Vectors
+
+__all__ = ["build", "method"]
+
+_SHAPE = Shape(per_root=3, least_rows=192)
+_SAMPLE_PER_ENTRY = 128
+# A codebook's sample holds at most this many values, or one row for each entry.
+_SAMPLE_VALUES = 2**22
+
+
+def _unit_residuals(state: Clustering, entries: int, rng: np.random.Generator) -> Array:
+    dim = state.points.rows.dim
+    count = max(min(entries * _SAMPLE_PER_ENTRY, _SAMPLE_VALUES // dim), entries)
+    drawn = state.points.draw(count, rng)
+    residuals = (state.points.at(drawn).matrix() - state.centroids[state.labels[drawn]])[:, :dim]
+    lengths = np.linalg.norm(residuals, axis=1, keepdims=True)
+    units: Array = np.divide(residuals, lengths, out=residuals, where=lengths > 0)
+    return units
+
+
+def build(vectors: Vectors, rows: Array, workers: Workers, **given: int) -> IndexData:
+    parts = given.get("subquantizers", -(-vectors.dim // 2))
+    entries = given.get("codebook_size", TABLE_ENTRIES)
+    parameters = list_parameters(len(rows), _SHAPE, given) | {
+        "subquantizers": parts,
+        "codebook_size": entries,
+        "rerank": given.get("rerank", 0),
+    }
+    if not len(rows):
+        return index_data("ivf_pq", parameters, {}, {}, vectors, 0)
+    state, lists = make_lists(vectors, rows, parameters, workers)
+    rng = np.random.default_rng(parameters["seed"])
+    codebook = train_codebook(_unit_residuals(state, entries, rng), parts, entries, rng, workers)
+    no_rotation = np.zeros((0, state.points.rows.padded_dim), np.float32)
+    arrays, facts = encode_lists(state, lists, codebook, no_rotation, parts, 1, workers)
+    return index_data("ivf_pq", parameters, facts, arrays, vectors, len(rows))
