@@ -8,8 +8,6 @@ from vstore.clustering.points import Assign, Labelling, consider, start_point
 from vstore.codes.centres import encode_centres
 from vstore.codes.lists import BLOCK
 from vstore.codes.screen import (
-    TILE_QUERIES,
-    TILE_ROWS,
     Probe,
     Screen,
     aim,
@@ -18,8 +16,8 @@ from vstore.codes.screen import (
     nth_probe,
     offset_of,
     screen_of,
-    tile_sums,
 )
+from vstore.codes.tiles import TILE_QUERIES, TILE_ROWS, tile_sums
 from vstore.kernels.across import bits, lowest_bit, smallest
 from vstore.kernels.compiler import kernel, routine, step
 from vstore.kernels.lanes import Lanes, load, store

@@ -7,8 +7,6 @@ import numpy as np
 from vstore.codes.lists import BLOCK, Lists
 from vstore.codes.screen import (
     QUAD_BYTES,
-    TILE_QUERIES,
-    TILE_ROWS,
     Probe,
     Screen,
     aim,
@@ -18,9 +16,9 @@ from vstore.codes.screen import (
     screen_list,
     screen_of,
     sift,
-    tile_sums,
 )
 from vstore.codes.shortlist import Shortlist, clear_shortlist, new_shortlists, nth_shortlist, settle
+from vstore.codes.tiles import TILE_QUERIES, TILE_ROWS, tile_sums
 from vstore.kernels.compiler import kernel, routine, step
 from vstore.kernels.distances import Query, new_queries, nth_query, read_query
 from vstore.kernels.finish import REFUSED, finish, run_search

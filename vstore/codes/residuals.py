@@ -13,6 +13,8 @@ Under dot the origin and the bias are zero, and scale = -g.
     factors   (blocks, 2, BLOCK) float32   bias, scale
 
 A scale's lowest bits hold the code's error |r / g - y|, from which a search bounds its estimate.
+Where rows are ranked without bounds, a poor code's large g would put many wrong rows first. So
+there g = |r| / |y|, for all but the outlying rows, which have to find themselves.
 """
 
 import math
@@ -39,8 +41,16 @@ FACTORS_PER_BLOCK: Final = 2 * BLOCK
 ERROR_MASK: Final = 2**10 - 1
 ERROR_UNIT: Final = 1 / 512
 # Holds g back where a code says almost nothing about its row.
-_LEAST_AGREEMENT: Final = 0.05
+_LEAST_AGREEMENT: Final = 0.005
 _SLICE_VALUES: Final = 2**21
+
+
+class Coding(NamedTuple):
+    codebook: Array
+    parts: int
+    signs: Array  # of the rotation
+    bits: int = 1  # above one, rows get finer codes too
+    ranked_below: float = 0  # residuals shorter than this are coded for ranking
 
 
 class Residuals(NamedTuple):
@@ -62,6 +72,8 @@ class _Work(NamedTuple):
     offset: Floats  # c - origin
     decoded: Floats
     spare: Floats
+    by_product: bool
+    ranked_below: float
 
 
 def residuals_of(arrays: Mapping[str, Array], parts: int) -> Residuals:
@@ -100,21 +112,23 @@ def _zeros(scratch: Scratch, count: int) -> Floats:
 
 @routine
 def _write_factors(
-    work: _Work, dim: int, length: float, by_product: bool, factors: Floats, apart: int
+    work: _Work, dim: int, length: float, factors: Floats, apart: int
 ) -> tuple[float, float]:
     """Returns the squares of the code's error along the row before, and in all."""
-    agreement = np.float32(max(inner_product(work.unit, work.decoded, dim), _LEAST_AGREEMENT))
+    if length < work.ranked_below:
+        agreement = math.sqrt(inner_product(work.decoded, work.decoded, dim))
+    else:
+        agreement = inner_product(work.unit, work.decoded, dim)
+    agreement = max(agreement, np.float32(_LEAST_AGREEMENT))
     for at in range(0, dim, WIDTH):
-        store(
-            work.spare + at,
-            load(work.unit + at, WIDTH) * agreement - load(work.decoded + at, WIDTH),
-        )
+        shrunk = load(work.unit + at, WIDTH) * agreement
+        store(work.spare + at, shrunk - load(work.decoded + at, WIDTH))
     error_square = inner_product(work.spare, work.spare, dim) if length else np.float32(0)
     error = min(int(math.sqrt(error_square) / ERROR_UNIT) + 1, ERROR_MASK)
-    scale = np.float32((-1 if by_product else -2) * length / agreement)
+    scale = np.float32((-1 if work.by_product else -2) * length / agreement)
     cast(factors, np.int32)[apart] = scale.view(np.int32) & ~ERROR_MASK | error
     shift = factors[apart] * inner_product(work.offset, work.decoded, dim)
-    factors[0] = 0 if by_product else length * length - shift
+    factors[0] = 0 if work.by_product else length * length - shift
     along = inner_product(work.spare, work.previous, dim) if length else np.float32(0)
     return along * along, error_square
 
@@ -122,6 +136,8 @@ def _write_factors(
 @step
 def _read_unit(rows: Rows, coded: Residuals, row: int, centre: Floats, work: _Work) -> float:
     dim = coded.rotation.dim
+    for at in range(0, dim, WIDTH):
+        store(work.previous + at, load(work.unit + at, WIDTH))
     read_working(rows, row, work.unit)
     turn(coded, work.unit, centre, rows.padded_dim, work.unit, work.spare)
     length = math.sqrt(inner_product(work.unit, work.unit, dim))
@@ -133,12 +149,26 @@ def _read_unit(rows: Rows, coded: Residuals, row: int, centre: Floats, work: _Wo
 
 @kernel
 def _encode(
-    rows: Rows, coded: Residuals, owners: Longs, errors: Floats, start: int, stop: int
+    rows: Rows,
+    coded: Residuals,
+    owners: Longs,
+    ranked_below: float,
+    errors: Floats,
+    start: int,
+    stop: int,
 ) -> None:
     scratch = open_scratch()
-    dim, finer, by_product = coded.rotation.dim, coded.finer, rows.metric == DOT
+    dim, finer = coded.rotation.dim, coded.finer
     room = _zeros(scratch, 5 * dim)
-    work = _Work(room, room + dim, room + 2 * dim, room + 3 * dim, room + 4 * dim)
+    work = _Work(
+        room,
+        room + dim,
+        room + 2 * dim,
+        room + 3 * dim,
+        room + 4 * dim,
+        rows.metric == DOT,
+        ranked_below,
+    )
     for block in range(start, stop):
         centre = coded.centres + owners[block] * rows.padded_dim
         origin = centre if coded.anchored[owners[block]] else coded.origin
@@ -150,45 +180,46 @@ def _encode(
                 continue
             upcoming = coded.labels[min(slot + 2, stop * BLOCK - 1)]
             prefetch_bytes(vector_at(rows, upcoming), rows.row_bytes)
-            work = _Work(work.previous, work.unit, work.offset, work.decoded, work.spare)
             length = _read_unit(rows, coded, coded.labels[slot], centre, work)
             codes = coded.codes + block * coded.product.depth * BLOCK + lane
             encode_parts(coded.product, work.unit, codes, work.decoded)
-            along, in_all = _write_factors(work, dim, length, by_product, factors, BLOCK)
+            along, in_all = _write_factors(work, dim, length, factors, BLOCK)
             if lane:
                 errors[2 * block] += along
                 errors[2 * block + 1] += in_all
             if finer.bits:
                 code, levels = finer.codes + slot * finer.size, cast(work.spare, np.uint8)
                 encode_finer(finer, work.unit, dim, levels, code + HEADER_BYTES, work.decoded)
-                _write_factors(work, dim, length, by_product, cast(code, np.float32), 1)
+                _write_factors(work, dim, length, cast(code, np.float32), 1)
     close_scratch(scratch)
 
 
 def encode_residuals(
-    rows: Rows, lists: Lists, space: Mapping[str, Array], parts: int, bits: int, workers: Workers
+    rows: Rows, lists: Lists, space: Mapping[str, Array], coding: Coding, workers: Workers
 ) -> tuple[dict[str, Array], float]:
-    """All the arrays, given `centres`, `origin`, `anchored`, `codebook` and `signs`.
+    """All the arrays, given `centres`, `origin` and `anchored`.
 
     Also the spread: the share of a code's error that lies along another row's residual.
     """
-    dim, depth = space["signs"].shape[1], product_of(space["codebook"], parts).depth
+    dim, depth = coding.signs.shape[1], product_of(coding.codebook, coding.parts).depth
     arrays = {
         **space,
+        "codebook": coding.codebook,
+        "signs": coding.signs,
         "labels": lists.labels,
         "starts": lists.starts,
         "codes": aligned_zeros((lists.blocks, depth, BLOCK), np.uint8),
         "factors": aligned_zeros((lists.blocks, 2, BLOCK), np.float32),
-        "finer": aligned_zeros((lists.blocks * BLOCK, finer_size(dim, bits)), np.uint8),
+        "finer": aligned_zeros((lists.blocks * BLOCK, finer_size(dim, coding.bits)), np.uint8),
     }
-    pinned = pin(rows), pin(residuals_of(arrays, parts))
+    pinned = pin(rows), pin(residuals_of(arrays, coding.parts))
     owners, errors = lists.owners(), np.zeros((lists.blocks, 2), np.float32)
     workers.run(
-        lambda start, stop: _encode(*pinned, owners, errors, start, stop),
+        lambda start, stop: _encode(*pinned, owners, coding.ranked_below, errors, start, stop),
         lists.blocks,
         1 + _SLICE_VALUES // (BLOCK * dim),
         "encoding",
     )
     along, in_all = errors.sum(axis=0, dtype=np.float64)
     measured = along / in_all if in_all else 1
-    return arrays, math.sqrt(max(measured, 1 / len(space["codebook"])))
+    return arrays, math.sqrt(max(measured, 1 / len(coding.codebook)))

@@ -19,7 +19,6 @@ from vstore.codes.scalar import inner_product, quantise, subtract
 from vstore.codes.shortlist import Shortlist, enlist
 from vstore.kernels.across import bits, lowest_bit
 from vstore.kernels.compiler import kernel, routine, step
-from vstore.kernels.cpu import FAMILY
 from vstore.kernels.distances import Query
 from vstore.kernels.instructions import DOT_EXCESS, dot_codes
 from vstore.kernels.lanes import (
@@ -60,10 +59,6 @@ _UNDERFLOW: Final = 1e-32
 _UNIT_ROUNDING: Final = 2e-6
 _PREFETCH_BYTES: Final = 2048
 _SLICE_VALUES: Final = 2**22
-# A tile's sums fill half of the CPU's vector registers.
-TILE_QUERIES: Final = 4
-TILE_ROWS: Final = 64 if FAMILY == "avx512" else 16
-_TILE_BYTES: Final = QUAD * TILE_ROWS
 
 
 class Screen(NamedTuple):
@@ -258,23 +253,6 @@ def block_sums(screen: Screen, block: int, probe: Probe) -> Lanes:
         prefetch_bytes(codes + quad * QUAD_BYTES + _PREFETCH_BYTES, QUAD_BYTES)
         sums = add_quad(sums, load(codes + quad * QUAD_BYTES, QUAD_BYTES), probe.codes, quad)
     return sums
-
-
-@step
-def tile_sums(screen: Screen, slot: int, probe: Probe, stride: int) -> tuple[Lanes, ...]:
-    """The coded products of the rows from `slot` on with `probe` and the three after it."""
-    codes = screen.codes + slot // BLOCK * screen.quads * QUAD_BYTES + slot % BLOCK * QUAD
-    a = splat(probe.first_sum[0], np.int32, TILE_ROWS)
-    b = splat(probe.first_sum[1], np.int32, TILE_ROWS)
-    c = splat(probe.first_sum[2], np.int32, TILE_ROWS)
-    d = splat(probe.first_sum[3], np.int32, TILE_ROWS)
-    for quad in range(screen.quads):
-        loaded = load(codes + quad * QUAD_BYTES, _TILE_BYTES)
-        a = add_quad(a, loaded, probe.codes, quad)
-        b = add_quad(b, loaded, probe.codes + stride, quad)
-        c = add_quad(c, loaded, probe.codes + 2 * stride, quad)
-        d = add_quad(d, loaded, probe.codes + 3 * stride, quad)
-    return a, b, c, d
 
 
 @routine

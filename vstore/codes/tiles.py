@@ -4,7 +4,8 @@ from typing import Final
 
 import numpy as np
 
-from vstore.codes.screen import QUAD, QUAD_BYTES, add_quad
+from vstore.codes.lists import BLOCK
+from vstore.codes.screen import QUAD, QUAD_BYTES, Probe, Screen, add_quad
 from vstore.kernels.compiler import step
 from vstore.kernels.cpu import FAMILY
 from vstore.kernels.lanes import Lanes, load, splat
@@ -32,3 +33,12 @@ def tile_products(
         c = add_quad(c, loaded, queries + 2 * stride, quad)
         d = add_quad(d, loaded, queries + 3 * stride, quad)
     return a, b, c, d
+
+
+@step
+def tile_sums(
+    screen: Screen, slot: int, probe: Probe, stride: int
+) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    """The coded products of a screen's rows from `slot` on with `probe` and the three after it."""
+    codes = screen.codes + slot // BLOCK * screen.quads * QUAD_BYTES + slot % BLOCK * QUAD
+    return tile_products(codes, screen.quads, probe.codes, stride, probe.first_sum)

@@ -5,7 +5,7 @@ import numpy as np
 from vstore.clustering.lloyd import Clustering
 from vstore.codes.centres import coarse_of, middle
 from vstore.codes.lists import Lists
-from vstore.codes.residuals import encode_residuals, residuals_of
+from vstore.codes.residuals import Coding, encode_residuals, residuals_of
 from vstore.indexes.coded_search import CodedLists, search
 from vstore.indexes.data import IndexData
 from vstore.indexes.inverted import list_method
@@ -19,13 +19,7 @@ _ANCHORED_BEYOND = 8
 
 
 def encode_lists(
-    state: Clustering,
-    lists: Lists,
-    codebook: Array,
-    signs: Array,
-    parts: int,
-    bits: int,
-    workers: Workers,
+    state: Clustering, lists: Lists, coding: Coding, workers: Workers
 ) -> tuple[dict[str, Array], dict[str, float]]:
     """An index's arrays and facts."""
     rows, centres = state.points.rows, state.centroids
@@ -34,15 +28,10 @@ def encode_lists(
     anchored = np.linalg.norm(centres - origin, axis=1) > _ANCHORED_BEYOND * radii
     if rows.metric == DOT:
         origin[...], anchored[...] = 0, False
-    space = {
-        "centres": centres,
-        "origin": origin,
-        "anchored": (anchored & (radii > 0)).astype(np.uint8),
-        "codebook": codebook,
-        "signs": signs,
-    }
-    arrays, spread = encode_residuals(rows, lists, space, parts, bits, workers)
-    return arrays, {"parts": parts, "spread": spread}
+    anchored = (anchored & (radii > 0)).astype(np.uint8)
+    space = {"centres": centres, "origin": origin, "anchored": anchored}
+    arrays, spread = encode_residuals(rows, lists, space, coding, workers)
+    return arrays, {"parts": coding.parts, "spread": spread}
 
 
 def method(index: IndexData, vectors: Vectors) -> Method:

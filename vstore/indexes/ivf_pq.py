@@ -1,9 +1,12 @@
 """Inverted lists of product-quantised residuals."""
 
+import math
+
 import numpy as np
 
 from vstore.clustering.lloyd import Clustering
 from vstore.clustering.training import train_codebook
+from vstore.codes.residuals import Coding
 from vstore.indexes.coded import encode_lists, method
 from vstore.indexes.data import IndexData
 from vstore.indexes.inverted import Shape, index_data, list_parameters, make_lists
@@ -17,6 +20,8 @@ _SHAPE = Shape(per_root=3, least_rows=192)
 _SAMPLE_PER_ENTRY = 128
 # A codebook's sample holds at most this many values, or one row for each entry.
 _SAMPLE_VALUES = 2**22
+# A residual this many times the median length is an outlier's.
+_OUTLYING = 2
 
 
 def _unit_residuals(state: Clustering, entries: int, rng: np.random.Generator) -> Array:
@@ -43,5 +48,7 @@ def build(vectors: Vectors, rows: Array, workers: Workers, **given: int) -> Inde
     rng = np.random.default_rng(parameters["seed"])
     codebook = train_codebook(_unit_residuals(state, entries, rng), parts, entries, rng, workers)
     no_rotation = np.zeros((0, state.points.rows.padded_dim), np.float32)
-    arrays, facts = encode_lists(state, lists, codebook, no_rotation, parts, 1, workers)
+    outlying = _OUTLYING * math.sqrt(np.median(state.distances)) if parameters["rerank"] else 0
+    coding = Coding(codebook, parts, no_rotation, ranked_below=outlying)
+    arrays, facts = encode_lists(state, lists, coding, workers)
     return index_data("ivf_pq", parameters, facts, arrays, vectors, len(rows))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from vstore.codes.rabitq import ROUNDS, SIGNS_PER_PART, sign_codebook
+from vstore.codes.residuals import Coding
 from vstore.codes.rotation import random_signs
 from vstore.indexes.coded import encode_lists, method
 from vstore.indexes.data import IndexData
@@ -24,6 +25,6 @@ def build(vectors: Vectors, rows: Array, workers: Workers, **given: int) -> Inde
     state, lists = make_lists(vectors, rows, parameters, workers)
     signs = random_signs(vectors.dim, ROUNDS, np.random.default_rng(parameters["seed"]))
     codebook = sign_codebook(vectors.dim)
-    parts = len(codebook) // SIGNS_PER_PART
-    arrays, facts = encode_lists(state, lists, codebook, signs, parts, bits, workers)
+    coding = Coding(codebook, len(codebook) // SIGNS_PER_PART, signs, bits)
+    arrays, facts = encode_lists(state, lists, coding, workers)
     return index_data("ivf_rabitq", parameters, facts, arrays, vectors, len(rows))
