@@ -1,7 +1,10 @@
 """An embedded, on-disk vector store. Start with `vstore.open`."""
 
+import logging
+
 from vstore.api.hits import BatchHits, Hit, Hits
 from vstore.api.reading import View
+from vstore.api.tables import Scan
 from vstore.api.writing import Transaction
 from vstore.errors import (
     BusyError,
@@ -15,9 +18,12 @@ from vstore.errors import (
     StoreNotFoundError,
     VStoreError,
 )
-from vstore.importing import import_file
+from vstore.extras import MissingExtraError
+from vstore.importing import Imported, import_file
 from vstore.records import Evaluation, IndexInfo, Record, StoreInfo
 from vstore.store import Store, open
+
+logging.getLogger(__name__).addHandler(logging.NullHandler())
 
 __all__ = [
     "BatchHits",
@@ -29,10 +35,13 @@ __all__ = [
     "FormatVersionError",
     "Hit",
     "Hits",
+    "Imported",
     "IndexInfo",
     "InvalidInputError",
+    "MissingExtraError",
     "ReadOnlyError",
     "Record",
+    "Scan",
     "StorageError",
     "Store",
     "StoreInfo",

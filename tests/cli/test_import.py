@@ -38,7 +38,8 @@ def test_ids_continue_after_those_in_the_store(run, filled, vectors, deleted, fi
 
 def test_the_library_call_returns_the_ids(filled, vectors, tmp_path):
     np.save(tmp_path / "more.npy", vectors[:3])
-    assert vstore.import_file(filled, tmp_path / "more.npy", first_id=-5) == range(-5, -2)
+    imported = vstore.import_file(filled, tmp_path / "more.npy", first_id=-5)
+    assert (imported.rows, imported.numbered) == (3, range(-5, -2))
     assert contents(filled)[-3] == vectors[2].tolist()
 
 
@@ -62,7 +63,7 @@ def test_a_refused_import_leaves_no_store(run, vectors, value, options, cause):
     vectors[299] = value
     np.save("bad.npy", vectors)
     assert cause in run("import", "new", "bad.npy", *options, status=1)
-    assert not Path("new").exists()
+    assert list(Path().iterdir()) == [Path("bad.npy")]
 
 
 def test_a_refused_import_leaves_a_store_as_it_was(run, filled, vectors):

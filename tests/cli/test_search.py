@@ -82,7 +82,7 @@ def test_stored_text_stays_text(run):
     assert hit["id"] == text
     assert hit["metadata"] == {
         "text": text,
-        "raw": "AA==",
-        "at": "2024-01-02T00:00:00+00:00",
-        "x": "NaN",
+        "raw": {"$bytes": "AA=="},
+        "at": {"$date": "2024-01-02T00:00:00+00:00"},
+        "x": {"$float": "nan"},
     }

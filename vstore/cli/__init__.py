@@ -2,17 +2,25 @@
 
 import click
 
-from vstore.cli.indexes import build, rebuild
+from vstore.cli.files import export, import_
+from vstore.cli.indexes import build, drop_index, evaluate, rebuild
+from vstore.cli.machine import completion, warmup
 from vstore.cli.recall import recall
+from vstore.cli.rows import count, delete, get
 from vstore.cli.search import search
-from vstore.cli.stores import import_, info
+from vstore.cli.stores import info
 
 __all__ = ["main"]
 
 
 @click.group(
     "vstore",
-    commands=[import_, build, rebuild, search, info, recall],
+    commands=[
+        *(import_, export, info),
+        *(get, count, delete, search),
+        *(build, rebuild, drop_index, evaluate),
+        *(warmup, completion, recall),
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="vstore-db")

@@ -1,11 +1,48 @@
 """The arguments that several commands share."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
+
+from vstore.formats.json_values import from_json
 
 # The library reports on paths, so that a bad one is a data error and not a usage error.
 ANY_PATH = click.Path(path_type=Path, readable=False)
 
+
+def _parse_where(_ctx: click.Context, _option: click.Parameter, text: str | None) -> Any:
+    if text is None:
+        return None
+    try:
+        where = from_json(text)
+    except (ValueError, RecursionError) as error:
+        raise click.BadParameter(f"expected JSON, with double quotes: {error}") from error
+    if not isinstance(where, dict):
+        raise click.BadParameter('expected a JSON object, such as {"year": 2020}')
+    return where
+
+
 store_argument = click.argument("path", metavar="STORE", type=ANY_PATH)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, not a table.")
+threads_option = click.option(
+    "--threads", type=click.IntRange(min=1), metavar="N", help="Default: every core."
+)
+where_option = click.option(
+    "--where", callback=_parse_where, metavar="JSON", help="A filter, such as '{\"year\": 2020}'."
+)
+_ROUTE_OPTIONS = (
+    click.option("-k", "--k", default=10, show_default=True, metavar="N", help="Hits a query."),
+    where_option,
+    click.option("--recall", type=float, metavar="R", help="The recall to search at."),
+    click.option("--effort", type=int, metavar="N", help="Lists probed, or the beam width."),
+    click.option("--using", default="default", metavar="NAME", help="The index to search."),
+)
+
+
+def route_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The options that say how to search."""
+    for option in reversed(_ROUTE_OPTIONS):
+        command = option(command)
+    return command

@@ -1,12 +1,13 @@
-"""Turns failures into one line and an exit status."""
+"""Turns failures into one line and an exit status, and shows the library's warnings."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Final
 
 import click
 
-from vstore.cli.output import printable
+from vstore.display import printable
 from vstore.errors import VStoreError
 
 _INTERRUPTED_STATUS: Final = 130  # as a shell reports SIGINT
@@ -25,9 +26,19 @@ def _failures_as_messages() -> Iterator[None]:
         raise click.exceptions.Exit(_INTERRUPTED_STATUS) from None
 
 
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(f"Warning: {printable(record.getMessage())}", err=True)
+
+
 class Command(click.Command):
     """Handles its own failures, so it behaves the same when a script runs it alone."""
 
     def invoke(self, ctx: click.Context) -> Any:
-        with _failures_as_messages():
-            return super().invoke(ctx)
+        logger, handler = logging.getLogger("vstore"), _Warnings(logging.WARNING)
+        logger.addHandler(handler)
+        try:
+            with _failures_as_messages():
+                return super().invoke(ctx)
+        finally:
+            logger.removeHandler(handler)

@@ -1,4 +1,4 @@
-"""`vstore build` and `vstore rebuild`."""
+"""The commands for indexes: `build`, `rebuild`, `drop-index` and `evaluate`."""
 
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -8,16 +8,19 @@ from typing import Any
 import click
 
 import vstore
-from vstore.cli.arguments import ANY_PATH, json_option, store_argument
+from vstore.cli.arguments import (
+    ANY_PATH,
+    json_option,
+    route_options,
+    store_argument,
+    threads_option,
+)
 from vstore.cli.failures import Command
-from vstore.cli.output import print_json, print_table, progress_bars
+from vstore.cli.output import print_facts, print_json, print_table, progress_bars
 from vstore.formats import read_vectors
 from vstore.indexes.registry import KINDS
 
 _name_option = click.option("--name", default="default", help="The index's name in the store.")
-_threads_option = click.option(
-    "--threads", type=click.IntRange(min=1), metavar="N", help="Default: every core."
-)
 
 
 @click.command(cls=Command)
@@ -33,7 +36,7 @@ _threads_option = click.option(
 @_name_option
 @click.option("--recall", type=float, metavar="R", help="The recall to reach. Default: 0.95.")
 @click.option("--queries", type=ANY_PATH, metavar="FILE", help="Sample queries to measure it on.")
-@_threads_option
+@threads_option
 @json_option
 def build(
     path: Path,
@@ -51,7 +54,7 @@ def build(
     Parameters that are left out are fitted to the data.
     """
     parameters = {option: value for option, value in options.items() if value is not None}
-    samples = read_vectors(queries) if queries else None
+    samples = read_vectors(queries, queries=True) if queries else None
     with vstore.open(path, threads=threads) as store, progress_bars() as progress:
         index = store.build(
             kind, name=name, recall=recall, queries=samples, progress=progress, **parameters
@@ -82,13 +85,34 @@ build.params += _parameter_options()
 @click.command(cls=Command)
 @store_argument
 @_name_option
-@_threads_option
+@threads_option
 @json_option
 def rebuild(path: Path, name: str, threads: int | None, as_json: bool) -> None:
     """Build an index again with its saved settings."""
     with vstore.open(path, threads=threads) as store, progress_bars() as progress:
         index = store.rebuild(name, progress=progress)
     _print_index(name, index, as_json)
+
+
+@click.command("drop-index", cls=Command)
+@store_argument
+@_name_option
+def drop_index(path: Path, name: str) -> None:
+    """Remove an index. The rows stay."""
+    with vstore.open(path) as store:
+        store.drop_index(name)
+
+
+@click.command(cls=Command)
+@store_argument
+@click.option("--queries", type=ANY_PATH, metavar="FILE", help="Default: some stored rows.")
+@route_options
+@json_option
+def evaluate(path: Path, queries: Path | None, as_json: bool, **options: Any) -> None:
+    """Measure recall and speed against exact search."""
+    samples = read_vectors(queries, queries=True) if queries else None
+    with vstore.open(path, readonly=True) as store:
+        print_facts(asdict(store.evaluate(samples, **options)), as_json)
 
 
 def _print_index(name: str, index: vstore.IndexInfo, as_json: bool) -> None:

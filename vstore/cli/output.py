@@ -1,62 +1,56 @@
 """Tables and JSON on standard output, progress bars on standard error.
 
-Rich is imported where it is used: `--help` and `--json` start sooner without it.
+Rich is imported where it is used: short commands start sooner without it.
 """
 
-import base64
 import json
-import math
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import datetime
-from typing import Any, Final
+from typing import Any
 
 import click
 
+from vstore.display import printable
+from vstore.formats.json_values import tagged
 from vstore.kernels.workers import Progress
-
-# A pipe has no width, and a row folded to a guessed one would break `grep`.
-_PIPE_WIDTH: Final = 2**30
-
-
-def printable(text: str) -> str:
-    """Spells out line breaks and terminal escapes, so that stored text stays text."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-
-
-def json_value(value: Any) -> Any:
-    """What JSON lacks becomes a string: bytes in base64, times in ISO 8601, NaN and infinity."""
-    if isinstance(value, Mapping):
-        return {key: json_value(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [json_value(item) for item in value]
-    if isinstance(value, bytes):
-        return base64.b64encode(value).decode()
-    if isinstance(value, datetime):
-        return value.isoformat()
-    if isinstance(value, float) and not math.isfinite(value):
-        return json.dumps(value)
-    return value
 
 
 def print_json(value: object) -> None:
-    click.echo(json.dumps(json_value(value)))
+    """In ASCII, which no terminal or locale can take amiss."""
+    click.echo(json.dumps(tagged(value)))
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text
+    """A row is never folded, which would break `grep`."""
+    lines = [list(map(printable, row)) for row in (columns, *rows)]
+    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
+    padded = (
+        "  ".join(
+            cell + " " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True)
+        )
+        for line in lines
+    )
+    header, *body = (line.rstrip() for line in padded)
+    click.echo("\n".join([click.style(header, bold=True), *body]))
 
-    headings = (Column(Text(printable(name)), overflow="fold") for name in columns)
-    table = Table(*headings, box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
-    console = Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH)
-    with console.capture() as rendered:
-        console.print(table)
-    click.echo("\n".join(line.rstrip() for line in rendered.get().splitlines()))
+
+def print_facts(facts: Mapping[str, Any], as_json: bool) -> None:
+    if as_json:
+        print_json(facts)
+    else:
+        cells = [
+            f"{value:.6g}" if isinstance(value, float) else str(value) for value in facts.values()
+        ]
+        print_table([name.replace("_", " ") for name in facts], [cells])
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
 
 
 @contextmanager

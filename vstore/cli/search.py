@@ -1,7 +1,5 @@
 """`vstore search`."""
 
-import json
-import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,24 +9,14 @@ import click
 import numpy as np
 
 import vstore
-from vstore.cli.arguments import ANY_PATH, json_option, store_argument
+from vstore.cli.arguments import ANY_PATH, json_option, route_options, store_argument
 from vstore.cli.failures import Command
-from vstore.cli.output import json_value, print_json, print_table
+from vstore.cli.output import print_json, print_table
 from vstore.errors import InvalidInputError
 from vstore.formats import read_vectors
+from vstore.formats.json_values import to_json
+from vstore.formats.vector_text import parse_vector
 from vstore.vectors import Array
-
-
-def _parse_where(_ctx: click.Context, _option: click.Parameter, text: str | None) -> Any:
-    if text is None:
-        return None
-    try:
-        where = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise click.BadParameter(f"expected JSON, with double quotes: {error}") from error
-    if not isinstance(where, dict):
-        raise click.BadParameter('expected a JSON object, such as {"year": 2020}')
-    return where
 
 
 # Unknown options are let through so that a negative number is not taken for one.
@@ -37,12 +25,8 @@ def _parse_where(_ctx: click.Context, _option: click.Parameter, text: str | None
 @click.argument("numbers", nargs=-1)
 @click.option("--file", type=ANY_PATH, metavar="FILE", help="Search for each vector of this file.")
 @click.option("--row", type=click.IntRange(min=0), metavar="N", help="Only this row of FILE.")
-@click.option("-k", "--k", default=10, show_default=True, metavar="N", help="Hits a query.")
-@click.option("--where", callback=_parse_where, metavar="JSON", help="A metadata filter.")
-@click.option("--recall", type=float, metavar="R", help="The recall to search at.")
-@click.option("--effort", type=int, metavar="N", help="Lists probed, or the beam width.")
+@route_options
 @click.option("--exact", is_flag=True, help="Scan every row.")
-@click.option("--using", default="default", metavar="NAME", help="The index to search.")
 @json_option
 def search(
     path: Path,
@@ -55,7 +39,7 @@ def search(
     """Find the rows nearest to a query.
 
     The query is NUMBERS separated by spaces or commas, with or without brackets; "-" reads them
-    from standard input. Or it comes from a .fvecs, .bvecs, .ivecs or .npy file. With --json,
+    from standard input. Or it comes from a file in any format that `import` reads. With --json,
     each query gives one line: a list of its hits.
     """
     if numbers or file is None:
@@ -75,26 +59,23 @@ def search(
         _print_hits(results, first_query=row or 0)
 
 
-def _parse_numbers(words: Sequence[str]) -> list[float]:
+def _parse_numbers(words: Sequence[str]) -> Array:
     if list(words) == ["-"]:
         text = sys.stdin.buffer.read().decode("utf-8-sig", "replace")
     else:
         text = " ".join(words)
-    text = text.strip("[]() \t\r\n").removesuffix(",")
-    if not text:
+    if not text.strip():
         raise click.UsageError("give a query, as NUMBERS or with --file")
-    return [_parse_number(word) for word in re.split(r"\s*,\s*|\s+", text)]
-
-
-def _parse_number(word: str) -> float:
+    if unknown := [word for word in words if word.startswith("--")]:
+        raise click.NoSuchOption(unknown[0])
     try:
-        return float(word)
-    except ValueError:
-        raise click.UsageError(f"expected a number or a known option; got {word!r}") from None
+        return parse_vector(text)
+    except InvalidInputError as error:
+        raise click.UsageError(str(error)) from None
 
 
 def _read_queries(file: Path, row: int | None) -> Array:
-    queries = read_vectors(file)
+    queries = read_vectors(file, queries=True)
     if row is None:
         return queries
     if row >= len(queries):
@@ -113,7 +94,7 @@ def _print_hits(results: Sequence[vstore.Hits], first_query: int) -> None:
             str(rank),
             str(hit.id),
             f"{hit.distance:.6g}",
-            json.dumps(json_value(hit.metadata), ensure_ascii=False),
+            to_json(hit.metadata),
         ]
         for query, hits in enumerate(results, first_query)
         for rank, hit in enumerate(hits, 1)

@@ -1,4 +1,4 @@
-"""`vstore import` and `vstore info`."""
+"""The commands for a store as a whole."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -6,55 +6,10 @@ from pathlib import Path
 import click
 
 import vstore
-from vstore.cli.arguments import ANY_PATH, json_option, store_argument
+from vstore.cli.arguments import json_option, store_argument
 from vstore.cli.failures import Command
 from vstore.cli.indexes import print_indexes
-from vstore.cli.output import print_json, print_table, progress_bars
-from vstore.metrics import METRIC_NAMES
-
-
-@click.command("import", cls=Command)
-@store_argument
-@click.argument("file", type=ANY_PATH)
-@click.option(
-    "--metric",
-    type=click.Choice(list(METRIC_NAMES), case_sensitive=False),
-    help="For a new store. Default: euclidean.",
-)
-@click.option(
-    "--dtype",
-    type=click.Choice(["float32", "float16"], case_sensitive=False),
-    help="For a new store. Default: float32.",
-)
-@click.option(
-    "--first-id",
-    type=int,
-    metavar="N",
-    help="The id of the file's first row. Default: after every id in the store.",
-)
-@json_option
-def import_(
-    path: Path,
-    file: Path,
-    metric: str | None,
-    dtype: str | None,
-    first_id: int | None,
-    as_json: bool,
-) -> None:
-    """Add the vectors of a file to a store.
-
-    FILE is .fvecs, .bvecs, .ivecs or .npy. The store is created if need be. Rows get consecutive
-    int ids and never replace stored rows. Either every row is added, or none.
-    """
-    with progress_bars() as progress:
-        ids = vstore.import_file(
-            path, file, metric=metric, dtype=dtype, first_id=first_id, progress=progress
-        )
-    first, last = (ids[0], ids[-1]) if ids else (None, None)
-    if as_json:
-        print_json({"rows": len(ids), "first_id": first, "last_id": last})
-    else:
-        click.echo(f"Imported {len(ids):,} rows" + (f" with ids {first} to {last}" if ids else ""))
+from vstore.cli.output import print_json, print_table
 
 
 @click.command(cls=Command)

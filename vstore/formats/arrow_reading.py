@@ -39,32 +39,32 @@ def table_roles(table: Any, choices: Choices) -> Roles:
     return find_roles(table.schema.names, vectors, numbers, choices)
 
 
-def table_batch(table: Any, roles: Roles) -> Batch:
-    """A message names a row by its place in this table."""
+def table_batch(table: Any, roles: Roles, first_row: int = 0) -> Batch:
+    """`first_row` is the table's place in its file, for messages."""
     if isinstance(roles.vector, str):
-        vectors = column_vectors(table[roles.vector])
+        vectors = column_vectors(table[roles.vector], first_row)
     else:
         vectors = np.column_stack([_numbers(table[name], name) for name in roles.vector])
     return Batch(
         vectors,
-        None if roles.id is None else _ids(table[roles.id]),
+        None if roles.id is None else _ids(table[roles.id], first_row),
         table_metadata(table, roles.metadata) if roles.metadata else None,
     )
 
 
-def column_vectors(column: Any) -> Array:
+def column_vectors(column: Any, first_row: int = 0) -> Array:
     """A list column is not copied. Without rows, the dimension is 0 unless the type fixes it."""
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if isinstance(column, pa.ExtensionArray):
         column = column.storage
-    _refuse_nulls(column, "a vector")
+    _refuse_nulls(column, "a vector", first_row)
     if not _is_list(column.type):
-        return _parsed_vectors(column.to_pylist())
+        return _parsed_vectors(column.to_pylist(), first_row)
     if types.is_fixed_size_list(column.type):
         dim = column.type.list_size
     else:
-        dim = _common_length(column.value_lengths().to_numpy())
+        dim = _common_length(column.value_lengths().to_numpy(), first_row)
     return _numbers(column.flatten(), "vector").reshape(len(column), dim)
 
 
@@ -81,19 +81,21 @@ def table_metadata(table: Any, names: Sequence[str]) -> list[Metadata]:
     return list(map(spread_nested, rows)) if NESTED in map(str.casefold, names) else rows
 
 
-def _parsed_vectors(texts: Sequence[object]) -> Array:
+def _parsed_vectors(texts: Sequence[object], first_row: int) -> Array:
     vectors: list[Array] = []
     try:
         vectors.extend(map(as_vector, texts))
     except InvalidInputError as error:
-        raise InvalidInputError(f"row {len(vectors)}: {error}") from None
-    dim = _common_length(np.array(list(map(len, vectors))))
+        raise InvalidInputError(f"row {first_row + len(vectors)}: {error}") from None
+    dim = _common_length(np.array(list(map(len, vectors))), first_row)
     return np.array(vectors).reshape(len(vectors), dim)
 
 
-def _common_length(lengths: Array) -> int:
+def _common_length(lengths: Array, first_row: int) -> int:
     for row in np.flatnonzero(lengths != lengths[:1])[:1]:
-        raise InvalidInputError(f"row {row}: expected {lengths[0]} values; got {lengths[row]}")
+        raise InvalidInputError(
+            f"row {first_row + row}: expected {lengths[0]} values; got {lengths[row]}"
+        )
     return int(lengths[0]) if len(lengths) else 0
 
 
@@ -107,8 +109,8 @@ def _numbers(column: Any, name: str) -> Array:
     return values
 
 
-def _ids(column: Any) -> Any:
-    _refuse_nulls(column, "an id")
+def _ids(column: Any, first_row: int) -> Any:
+    _refuse_nulls(column, "an id", first_row)
     if types.is_integer(column.type):
         return column.to_numpy()
     if _is_number(column.type):
@@ -116,9 +118,9 @@ def _ids(column: Any) -> Any:
     return _cells(column)
 
 
-def _refuse_nulls(column: Any, expected: str) -> None:
+def _refuse_nulls(column: Any, expected: str, first_row: int) -> None:
     if column.null_count:
-        row = column.is_null().to_pylist().index(True)
+        row = first_row + column.is_null().to_pylist().index(True)
         raise InvalidInputError(f"row {row}: expected {expected}; got null")
 
 

@@ -1,9 +1,12 @@
 """What every reader gives and every writer takes."""
 
+import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Final
 
+from vstore.errors import InvalidInputError
+from vstore.formats.json_values import from_json, to_json
 from vstore.vectors import Array
 
 # Vectors that a batch holds: arrays, and text that is parsed into Python objects.
@@ -46,6 +49,16 @@ class Settings:
     metric: str | None = None
     dtype: str | None = None
     attrs: Metadata = field(default_factory=dict)
+
+    def encode(self) -> str:
+        return to_json(vars(self))
+
+    @classmethod
+    def decode(cls, text: str | bytes | None) -> "Settings":
+        try:
+            return cls(**from_json(os.fsdecode(text or "{}")))
+        except (ValueError, TypeError) as error:
+            raise InvalidInputError(f"the store's settings in it are damaged: {error}") from None
 
 
 @dataclass(frozen=True)

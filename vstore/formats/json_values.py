@@ -28,13 +28,13 @@ _TAGS: Final[dict[str, Callable[[Any], Any]]] = {
 }
 
 
-def _tagged(value: Any) -> Any:
+def tagged(value: Any) -> Any:
     if isinstance(value, dict):
-        items = {key: _tagged(item) for key, item in value.items()}
+        items = {key: tagged(item) for key, item in value.items()}
         looks_tagged = len(items) == 1 and not _TAGS.keys().isdisjoint(items)
         return {"$dict": list(items.items())} if looks_tagged else items
-    if isinstance(value, list):
-        return list(map(_tagged, value))
+    if isinstance(value, list | tuple):
+        return list(map(tagged, value))
     if isinstance(value, bytes):
         return {"$bytes": base64.b64encode(value).decode()}
     if isinstance(value, datetime):
@@ -58,4 +58,4 @@ from_json: Final = json.JSONDecoder(object_hook=_untagged).decode
 
 
 def to_json(value: object) -> str:
-    return _encode(_tagged(value))
+    return _encode(tagged(value))

@@ -1,22 +1,61 @@
-"""Maps an input file."""
+"""Input files that hold one matrix, and are read through a memory map."""
 
 import mmap
-import stat
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from vstore.errors import InvalidInputError
+from vstore.formats.batches import Batch, batch_rows, spans
+from vstore.vectors import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    data: mmap.mmap
+    rows: Array
+    # Checks what the format keeps beside these rows.
+    check: Callable[[slice], None] = lambda _: None
+
+    def batches(self) -> Generator[Batch, None, None]:
+        rows, dim = self.rows.shape
+        for span in spans(rows, batch_rows(dim)):
+            self.check(span)
+            yield Batch(self.rows[span], progress=(span.stop, rows))
+            # Pages that were read would count as this process's memory until it ends.
+            self.data.madvise(mmap.MADV_DONTNEED)
 
 
 def map_file(path: Path) -> mmap.mmap:
     """A read-only map, which lasts as long as any array made from it."""
-    try:
-        # Opening a named pipe would block, so look before opening.
-        status = path.stat()
-        if not stat.S_ISREG(status.st_mode):
-            raise InvalidInputError(f"{path}: expected a regular file")
-        if status.st_size == 0:
-            raise InvalidInputError(f"{path}: the file is empty")
-        with path.open("rb") as file:
-            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    except OSError as error:
-        raise InvalidInputError(f"{path}: {error.strerror}") from error
+    if path.stat().st_size == 0:
+        raise InvalidInputError("the file is empty")
+    with path.open("rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+def check_size(present: int, shape: tuple[int, ...], itemsize: int, by_rows: bool = True) -> None:
+    expected = itemsize * shape[-1] * (shape[0] if len(shape) > 1 else 1)
+    if present != expected:
+        # Trailing bytes are usually further arrays, saved to one file: none may go unread.
+        cause = "has trailing bytes" if present > expected else "truncated"
+        if present < expected and by_rows:
+            cause += f" in row {present // (shape[-1] * itemsize)}"
+        raise InvalidInputError(
+            f"{cause}: expected {expected} bytes for the shape {shape}; got {present}"
+        )
+
+
+def cast_exactly(vectors: Array, dtype: str, first_row: int) -> Array:
+    """For the formats that hold ints, which must not round or wrap a value."""
+    with np.errstate(invalid="ignore"):
+        cast = np.ascontiguousarray(vectors, dtype)
+    if cast.dtype.kind != "f" and (changed := cast != vectors).any():
+        row, column = np.argwhere(changed)[0]
+        raise InvalidInputError(
+            f"row {first_row + row}: expected values that {cast.dtype.name} can hold; "
+            f"got {vectors[row, column]}"
+        )
+    return cast

@@ -108,20 +108,18 @@ def spread_nested(metadata: Metadata) -> Metadata:
 def _find_vector(
     names: Sequence[str], vectors: Collection[str], numbers: Collection[str]
 ) -> str | tuple[str, ...]:
-    groups = {
-        prefix: group
-        for prefix, group in numbered_groups(names).items()
-        if any(name in numbers for name in group.values())
-    }
+    groups = numbered_groups(names)
+    numeric = [prefix for prefix in groups if any(n in numbers for n in groups[prefix].values())]
     holders = [name for name in names if name in vectors]
     named = [name for name in names if is_vector_name(name)]
     # From the surest sign to the weakest.
     for columns, prefixes in (
         ([name for name in holders if name in named], []),
-        ([], [prefix for prefix in groups if is_vector_name(prefix)]),
-        ([name for name in named if not groups and _folded(name) != "values"], []),
-        (holders, list(groups)),
+        ([], [prefix for prefix in numeric if is_vector_name(prefix)]),
+        ([name for name in named if not numeric and _folded(name) != "values"], []),
+        (holders, numeric),
         (named, []),
+        ([], list(groups)),
     ):
         if len(columns) + len(prefixes) > 1:
             raise InvalidInputError(

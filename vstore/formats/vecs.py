@@ -1,12 +1,13 @@
 """The TexMex formats. Each row is a little-endian int32 dimension, then that many components."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Final
 
 import numpy as np
 
 from vstore.errors import InvalidInputError
-from vstore.formats.mapping import map_file
+from vstore.formats.mapping import Matrix, cast_exactly, map_file
 from vstore.metrics import MAX_DIM
 from vstore.vectors import Array
 
@@ -15,11 +16,10 @@ COMPONENT_TYPES: Final = {".fvecs": "<f4", ".bvecs": "u1", ".ivecs": "<i4"}
 _HEADER: Final = np.dtype("<i4")
 
 
-def read_vecs(path: Path) -> Array:
-    """A strided view of the components, after a check of every row's header."""
+def map_vecs(path: Path) -> Matrix:
     data = map_file(path)
     if len(data) < _HEADER.itemsize:
-        raise InvalidInputError(f"{path}: truncated in the dimension header of row 0")
+        raise InvalidInputError("truncated in the dimension header of row 0")
     dim = int(np.frombuffer(data, _HEADER, 1)[0])
     if not 1 <= dim <= MAX_DIM:
         raise _wrong_header(path, 0, f"1 to {MAX_DIM}", dim)
@@ -27,24 +27,34 @@ def read_vecs(path: Path) -> Array:
     record = _record_type(path, dim)
     whole_rows, spare_bytes = divmod(len(data), record.itemsize)
     records = np.frombuffer(data, record, whole_rows)
-    differs = records["dim"] != dim
-    if differs.any():
-        row = int(differs.argmax())
-        raise _wrong_header(path, row, f"{dim}, as in row 0", int(records["dim"][row]))
+
+    def check(span: slice) -> None:
+        for row in span.start + np.flatnonzero(records["dim"][span] != dim)[:1]:
+            raise _wrong_header(path, row, f"{dim}, as in row 0", records["dim"][row])
+
     if spare_bytes:
+        check(slice(0, whole_rows))  # A wrong header is the likelier cause.
         raise InvalidInputError(
-            f"{path}: truncated, or has trailing bytes: expected {record.itemsize} bytes "
+            f"truncated, or has trailing bytes: expected {record.itemsize} bytes "
             f"in row {whole_rows}; got {spare_bytes}"
         )
-    return records["components"]
+    return Matrix(data, records["components"], check)
 
 
 def write_vecs(path: Path, rows: Array) -> None:
-    """Writes a (rows, dim) array, cast to the component type that the suffix names."""
-    records = np.empty(len(rows), _record_type(path, rows.shape[1]))
-    records["dim"] = rows.shape[1]
-    records["components"] = rows
-    records.tofile(path)
+    """Writes a (rows, dim) array in the component type that the suffix names."""
+    write_vecs_blocks(path, [rows])
+
+
+def write_vecs_blocks(path: Path, blocks: Iterable[Array]) -> None:
+    done = 0
+    with path.open("wb") as file:
+        for block in blocks:
+            records = np.empty(len(block), _record_type(path, block.shape[1]))
+            records["dim"] = block.shape[1]
+            records["components"] = cast_exactly(block, COMPONENT_TYPES[path.suffix.lower()], done)
+            file.write(records.data)
+            done += len(block)
 
 
 def _record_type(path: Path, dim: int) -> np.dtype[Any]:
@@ -54,6 +64,6 @@ def _record_type(path: Path, dim: int) -> np.dtype[Any]:
 
 def _wrong_header(path: Path, row: int, expected: str, got: int) -> InvalidInputError:
     return InvalidInputError(
-        f"{path}: row {row}: expected a dimension header of {expected}; got {got} "
+        f"row {row}: expected a dimension header of {expected}; got {got} "
         f"(is this really {path.suffix[1:]}?)"
     )

@@ -13,7 +13,7 @@ from vstore.vectors import Array
 _CALL: Final = re.compile(r"\s*[A-Za-z_.]+\((\[.*\])[^\[\]]*\)\s*", re.DOTALL)
 _SCALAR_CALL: Final = re.compile(r"np\.\w+\(([^()]*)\)")
 _START: Final = re.compile(
-    r"\s*([A-Za-z_.]+\()?[\[({]+\s*(np\.\w+\()?[-+]?\.?\d[\d.eE+-]*[\s,;\])}]"
+    r"\s*([A-Za-z_.]+\()?[\[({]+\s*(np\.\w+\()?[-+]?\.?\d[\d.eE+-]*\)?[\s,;\]}]"
 )
 _BARE_COMMA: Final = re.compile(r"\d,\d")
 _SPACED: Final = re.compile(r"\d,?\s+-?\d")

@@ -1,0 +1,1 @@
+"""Adapters for other frameworks, on the public API. Each needs its own extra."""
