@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from itertools import chain
 from typing import Any
 
 import msgpack
@@ -13,6 +14,10 @@ MAX_METADATA_BYTES = 16 << 20
 MAX_DEPTH = 32
 
 _SCALARS = frozenset({type(None), bool, int, float, str, bytes})
+_EMPTY_DICT = msgpack.packb({})
+# Deeper or larger batches are checked row by row.
+_PLAIN_DEPTH = 4
+_PLAIN_VALUES = 1 << 20
 
 
 class MetadataEncoder:
@@ -90,6 +95,45 @@ def encode_metadata(metadata: object, name: str) -> bytes:
         return MetadataEncoder().encode(metadata)
     except InvalidInputError as error:
         raise InvalidInputError(f"{name} {error}") from None
+
+
+def encode_plain_rows(rows: list[Any]) -> list[bytes] | None:
+    """The usual dicts, with no Python loop for each value. None where a closer look is needed."""
+    dicts, lists, size = rows, [], 0
+    if set(map(type, rows)) != {dict}:
+        return None
+    for _ in range(_PLAIN_DEPTH):
+        size += sum(map(len, dicts)) + sum(map(len, lists))
+        if size > _PLAIN_VALUES or not set(map(type, chain.from_iterable(dicts))) <= {str}:
+            return None
+        values = [*chain.from_iterable(map(dict.values, dicts)), *chain.from_iterable(lists)]
+        types = set(map(type, values)) - _SCALARS
+        if not types <= {dict, list, datetime}:
+            return None
+        if datetime in types and any(v.tzinfo is not UTC for v in values if type(v) is datetime):
+            return None
+        dicts = [value for value in values if type(value) is dict] if dict in types else []
+        lists = [value for value in values if type(value) is list] if list in types else []
+        if not dicts and not lists:
+            return _pack_rows(rows)
+    return None
+
+
+def _pack_rows(rows: list[Any]) -> list[bytes] | None:
+    try:
+        encoded = list(map(msgpack.Packer(datetime=True, buf_size=256).pack, rows))
+    except (OverflowError, ValueError):
+        return None
+    if max(map(len, encoded)) > MAX_METADATA_BYTES:
+        return None
+    return encoded if all(rows) else [b"" if e == _EMPTY_DICT else e for e in encoded]
+
+
+def decode_many(encoded: bytes | memoryview, count: int) -> list[dict[str, Any]]:
+    """The metadata of `count` rows that have some, lying end to end."""
+    header = msgpack.Packer(buf_size=8).pack_array_header(count)
+    decoded: list[dict[str, Any]] = msgpack.unpackb(header + encoded, timestamp=3)
+    return decoded
 
 
 def decode_metadata(encoded: bytes | memoryview) -> dict[str, Any]:

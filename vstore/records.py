@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from vstore.display import Facts
 from vstore.metrics import Metric
 from vstore.vectors import Array
 
@@ -33,7 +34,7 @@ class Record:
 
 
 @dataclass(frozen=True)
-class IndexInfo:
+class IndexInfo(Facts):
     kind: str
     # Every parameter of the kind, as given or as fitted to the data.
     parameters: dict[str, Any]
@@ -52,7 +53,7 @@ class IndexInfo:
 
 
 @dataclass(frozen=True)
-class StoreInfo:
+class StoreInfo(Facts):
     rows: int
     dim: int
     metric: Metric
@@ -62,7 +63,7 @@ class StoreInfo:
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class Evaluation(Facts):
     """Recall against exact search, and the speed of single calls on one thread."""
 
     recall: float

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from types import TracebackType
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -17,8 +17,9 @@ from vstore.api.writing import Transaction, Writer
 from vstore.engine.engine import Engine, Pinned
 from vstore.engine.planner import DEFAULT_INDEX
 from vstore.errors import InvalidInputError, StoreNotFoundError
-from vstore.kernels.workers import Progress, Workers, available_cores
+from vstore.kernels.workers import Workers, available_cores
 from vstore.metrics import MAX_DIM
+from vstore.progress import ProgressOption, check_progress
 from vstore.records import Evaluation, IndexInfo, StoreInfo
 from vstore.storage.files import file_sizes
 from vstore.storage.folder import create_store, is_store
@@ -113,7 +114,7 @@ class Store(View, Writer):
         name: str = DEFAULT_INDEX,
         recall: float | None = None,
         queries: ArrayLike | None = None,
-        progress: Progress | Literal[False] | None = None,
+        progress: ProgressOption = None,
         **parameters: int | None,
     ) -> IndexInfo:
         """Builds an index and replaces the one of that name, while searches and writes go on.
@@ -129,9 +130,7 @@ class Store(View, Writer):
         name = options.check_index_name(name)
         return building.build(self._engine, name, request, self._workers(progress))
 
-    def rebuild(
-        self, name: str = DEFAULT_INDEX, *, progress: Progress | Literal[False] | None = None
-    ) -> IndexInfo:
+    def rebuild(self, name: str = DEFAULT_INDEX, *, progress: ProgressOption = None) -> IndexInfo:
         """Builds an index again on today's rows, with the settings that `build` was given."""
         name = options.check_index_name(name)
         return building.build(self._engine, name, None, self._workers(progress))
@@ -189,14 +188,11 @@ class Store(View, Writer):
         state = "closed" if self._engine.closed else f"rows={len(self)}"
         return f"<vstore.Store {self.path!r} dim={self.dim} metric={self.metric} {state}>"
 
+    def _repr_html_(self) -> str | None:
+        return None if self._engine.closed else self.info()._repr_html_()
+
     def _workers(self, progress: object) -> Workers:
-        if progress is None or progress is False:
-            return Workers(self._threads)
-        if not callable(progress):
-            raise InvalidInputError(
-                f"progress must be a function of (phase, done, total) or None; got {progress!r}"
-            )
-        return Workers(self._threads, progress)
+        return Workers(self._threads, check_progress(progress))
 
     def _check_sample(self, queries: ArrayLike | None) -> Array | None:
         if queries is None:

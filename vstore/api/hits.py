@@ -5,6 +5,7 @@ from typing import Any, overload
 
 import numpy as np
 
+from vstore.api.tables import TabularBatch, TabularHits
 from vstore.engine.snapshot import Snapshot
 from vstore.kernels.found import distances_of, ids_of, rows_of
 from vstore.records import Id
@@ -53,7 +54,7 @@ def _string_ids(found: Array, snapshot: Snapshot) -> Array:
     return np.array(names, object).reshape(rows.shape)
 
 
-class Hits(Sequence[Hit]):
+class Hits(TabularHits, Sequence[Hit]):
     """The hits of one query, nearest first. `plan` names the index kind or scan that ran."""
 
     __slots__ = ("_found", "_snapshot", "plan")
@@ -104,7 +105,7 @@ class Hits(Sequence[Hit]):
         return f"Hits([{', '.join(shown)}], plan={self.plan!r})"
 
 
-class BatchHits(Sequence[Hits]):
+class BatchHits(TabularBatch, Sequence[Hits]):
     """The hits of many queries. `ids` and `distances` have the shape (queries, hits)."""
 
     __slots__ = ("_found", "_snapshot", "plan")

@@ -9,12 +9,14 @@ import numpy as np
 from vstore.engine.edits import MetadataEdit
 from vstore.errors import InvalidInputError
 from vstore.filters import Filter, compile_filter
-from vstore.metadata import MetadataEncoder, decode_metadata, encode_metadata
+from vstore.metadata import MetadataEncoder, decode_metadata, encode_metadata, encode_plain_rows
 from vstore.metrics import METRIC_NAMES, Metric
 
 # More than any store's rows, and small enough for every kernel.
 MAX_COUNT = 2**31 - 1
 _MAX_NAME_LENGTH = 255
+_FEW_ROWS = 8
+_ROWS_PER_STEP = 4096
 
 
 def check_count(value: Any, name: str, least: int = 1) -> int:
@@ -79,9 +81,19 @@ def check_metadata(metadata: Any, rows: int) -> list[bytes]:
         )
     encode = MetadataEncoder().encode
     encoded: list[bytes] = []
+    # An iterator may yield one dict again and again, so only a list is read ahead.
+    step = _ROWS_PER_STEP
+    ahead = isinstance(metadata, list) and len(metadata) > _FEW_ROWS
+    pieces = (
+        (metadata[i : i + step] for i in range(0, len(metadata), step)) if ahead else [metadata]
+    )
     try:
-        for value in metadata:
-            encoded.append(encode(value))  # noqa: PERF401 (its length names the bad row)
+        for piece in pieces:
+            if ahead and (plain := encode_plain_rows(piece)):
+                encoded += plain
+                continue
+            for value in piece:
+                encoded.append(encode(value))
     except InvalidInputError as error:
         raise InvalidInputError(f"row {len(encoded)}: metadata {error}") from None
     if len(encoded) != rows:

@@ -1,7 +1,7 @@
 """The read and search calls, which a store and its snapshots share."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,9 @@ from vstore.api.hits import BatchHits, Hits
 from vstore.api.ids import check_id, check_ids
 from vstore.api.matrices import as_queries, as_query
 from vstore.api.options import MAX_COUNT, check_count, check_filter, check_index_name, check_recall
+from vstore.api.tables import Scan
 from vstore.engine.planner import DEFAULT_INDEX, Route, plan_route
-from vstore.engine.selection import matching, select
+from vstore.engine.selection import select, walk_matching_rows
 from vstore.engine.snapshot import Snapshot
 from vstore.errors import InvalidInputError
 from vstore.kernels.workers import Workers
@@ -65,11 +66,11 @@ class View(Getter):
     def count(self, where: Where = None) -> int:
         """How many rows match."""
         snapshot, compiled = self._current(), check_filter(where)
-        return snapshot.live if compiled is None else select(snapshot, compiled).matches
+        return snapshot.live if compiled is None else select(snapshot, compiled).count()
 
     def scan(
         self, where: Where = None, *, after: Id | None = None, limit: int | None = None
-    ) -> Iterator[Record]:
+    ) -> Scan:
         """Streams the matching rows of one fixed state, in the order their vectors were written.
 
         `after` is the last id of the page before. It may have been deleted since.
@@ -78,10 +79,10 @@ class View(Getter):
         start = 0 if after is None else snapshot.last_row_of(check_id(after)) + 1
         if after is not None and start == 0:
             raise InvalidInputError(f"after must be an id that a scan returned; got {after!r}")
-        rows = matching(snapshot, compiled, snapshot.walk_live_rows(start))
+        rows = walk_matching_rows(snapshot, compiled, start)
         if limit is not None:
             rows = itertools.islice(rows, check_count(limit, "limit", least=0))
-        return map(snapshot.record_at, rows)
+        return Scan(map(snapshot.record_at, rows), snapshot)
 
     def search(
         self,

@@ -10,6 +10,7 @@ from vstore.api.ids import check_distinct_ids
 from vstore.api.matrices import as_matrix, checked_blocks
 from vstore.api.options import check_edit, check_filter, check_metadata
 from vstore.api.reading import Getter, Where
+from vstore.api.tables import VectorColumn, unpack_tables
 from vstore.engine import edits
 from vstore.engine.changes import Ids
 from vstore.engine.draft import Draft
@@ -27,15 +28,31 @@ class Writer(Getter):
 
     _writing: Callable[[], AbstractContextManager[Draft]]
 
-    def add(self, ids: OneOrManyIds, vectors: ArrayLike, metadata: OneOrManyDicts = None) -> None:
-        """Inserts rows. An id that exists is a `DuplicateIdError`."""
-        self._insert(ids, vectors, metadata, replace=False)
+    def add(
+        self,
+        ids: Any,
+        vectors: ArrayLike | None = None,
+        metadata: OneOrManyDicts = None,
+        *,
+        id_column: str | None = None,
+        vector_column: VectorColumn = None,
+    ) -> None:
+        """Inserts rows, or a pandas, Polars or Arrow table of them. No id may exist yet."""
+        rows = unpack_tables(ids, vectors, metadata, id_column, vector_column)
+        self._insert(*rows, replace=False)
 
     def upsert(
-        self, ids: OneOrManyIds, vectors: ArrayLike, metadata: OneOrManyDicts = None
+        self,
+        ids: Any,
+        vectors: ArrayLike | None = None,
+        metadata: OneOrManyDicts = None,
+        *,
+        id_column: str | None = None,
+        vector_column: VectorColumn = None,
     ) -> None:
-        """Inserts rows, and replaces whole those whose ids exist."""
-        self._insert(ids, vectors, metadata, replace=True)
+        """Like `add`, but replaces whole the rows whose ids exist."""
+        rows = unpack_tables(ids, vectors, metadata, id_column, vector_column)
+        self._insert(*rows, replace=True)
 
     def update(
         self,

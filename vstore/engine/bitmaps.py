@@ -28,6 +28,14 @@ def has_rows(bitmap: Array, rows: Array) -> Array:
     return found
 
 
+def without(bitmap: Array, rows: Array) -> Array:
+    """Those of the rows that are not in the set."""
+    places = rows >> 3
+    bits = bitmap.take(places, mode="clip") >> (rows & 7).astype(np.uint8) & 1
+    kept: Array = rows[(bits == 0) | (places >= len(bitmap))]
+    return kept
+
+
 def rows_outside(bitmap: Array, start: int, stop: int) -> Array:
     """The rows of range(start, stop) that are not in the set."""
     bits = np.zeros(stop - start, np.uint8)

@@ -8,7 +8,7 @@ import numpy as np
 
 from vstore.engine.changes import Change, Ids
 from vstore.engine.draft import Draft
-from vstore.engine.selection import matching
+from vstore.engine.selection import matching, matching_rows
 from vstore.engine.snapshot import Snapshot
 from vstore.errors import DuplicateIdError
 from vstore.filters import Filter
@@ -79,7 +79,7 @@ def replace_vectors(
 def _targets(snapshot: Snapshot, ids: Ids | None, where: Filter | None) -> Array:
     """With ids: the row of each, or -1 if missing or filtered out. Without: the matching rows."""
     if ids is None:
-        return np.fromiter(matching(snapshot, where, snapshot.walk_live_rows()), np.int64)
+        return matching_rows(snapshot, where)
     rows = snapshot.rows_of(ids)
     if where is not None:
         passed = list(matching(snapshot, where, rows[rows >= 0].tolist()))

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from vstore.engine.changes import Tail
 from vstore.engine.draft import Draft
 from vstore.engine.generation import COLUMNS
+from vstore.engine.parts import PART_SUFFIX
 from vstore.engine.saved_index import INDEX_SUFFIX
 from vstore.engine.snapshot import Snapshot
 from vstore.errors import ClosedError, CorruptionError, ReadOnlyError, StorageError, VStoreError
@@ -90,7 +91,8 @@ class Engine:
         # Asks LMDB what is committed: an interrupted commit may have gone through.
         with suppress(VStoreError):
             manifest = self._catch_up().manifest
-            remove_unlisted(self.folder, manifest, LOOKUP_SUFFIX)
+            for suffix in (LOOKUP_SUFFIX, PART_SUFFIX):
+                remove_unlisted(self.folder, manifest, suffix)
             trim_columns(self.folder, manifest, COLUMNS)
 
     def _catch_up(self) -> Snapshot:
@@ -126,7 +128,7 @@ class Engine:
             raise
         seen = list(known.indexes.values()) if known else []
         lost = [index for index in snapshot.indexes.values() if index.problem and index not in seen]
-        if lost and outdated():
+        if (lost or any(part.problem for part in snapshot.filed.all_parts())) and outdated():
             return None
         for index in lost:
             index.warn()

@@ -8,6 +8,7 @@ import numpy as np
 
 from vstore.engine import bitmaps
 from vstore.engine.changes import Change, RawId, key_of
+from vstore.engine.parts import SOURCES, SavedPart, with_new_parts
 from vstore.storage.blocks import Extent
 from vstore.storage.columns import Column, ColumnWriter, string_at
 from vstore.storage.lookup import Lookup
@@ -44,11 +45,23 @@ class Generation:
             name: Lookup(folder, manifest.lookups.get(name, ()), known.get(name))
             for name in _KEY_COLUMNS
         }
+        mapped = {part.entry.file.name: part for part in earlier.all_parts()} if earlier else {}
+        self.parts: dict[str, list[SavedPart]] = {
+            source: [
+                mapped.get(entry.file.name) or SavedPart(folder, source, entry)
+                for entry in manifest.parts.get(source, ())
+            ]
+            for source in SOURCES
+        }
+        self.has_names = manifest.id_kind == "str"
         self.rows = self.columns["keys"].int_count
         self.deleted_count = self.columns["deleted"].int_count
         self._has_revisions = self.columns["revised"].int_count > 0
         # A bitmap, and how many entries of the deleted column it holds.
         self._deleted: tuple[Array, int] = earlier._deleted if earlier else (bitmaps.EMPTY, 0)
+
+    def all_parts(self) -> list[SavedPart]:
+        return [part for parts in self.parts.values() for part in parts]
 
     def deleted(self) -> Array:
         bitmap, known = self._deleted
@@ -102,7 +115,9 @@ class Appender:
         lookups = dict(manifest.lookups)
         for name, runs in self._new_keys.items():
             lookups[name] = self._generation.lookups[name].write_extended(np.concatenate(runs))
-        return replace(manifest, columns={**manifest.columns, **extents}, lookups=lookups)
+        manifest = replace(manifest, columns={**manifest.columns, **extents}, lookups=lookups)
+        grown = Generation(self._generation.folder, manifest, self._generation)
+        return with_new_parts(grown, manifest)
 
     def _length(self, column: str) -> int:
         writer = self._writers.get(column)

@@ -1,9 +1,12 @@
 """Chooses the index and the effort for a search."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
+
+import numpy as np
 
 from vstore.engine.saved_index import SavedIndex
+from vstore.engine.segments import remember
 from vstore.engine.selection import select
 from vstore.engine.snapshot import Snapshot
 from vstore.errors import InvalidInputError
@@ -51,15 +54,19 @@ def named_index(snapshot: Snapshot, name: str) -> SavedIndex:
 
 
 def searcher_for(snapshot: Snapshot, where: Filter | None, index: IndexData | None) -> "Searcher":
-    selection = select(snapshot, where)
-    searcher = selection.searchers.get(index)
+    searcher = snapshot.searchers.get((where, index))
     if searcher is None:
         from vstore.indexes.searcher import Searcher  # Loads numba, which only searches need.
 
         vectors, keys = snapshot.vectors(checked=False), snapshot.keys()
-        searcher = Searcher(vectors, keys, selection.excluded, selection.matches, index)
-        selection.searchers[index] = searcher
-    return searcher
+        excluded, matches = snapshot.deleted(), snapshot.live
+        if where is not None:
+            mask = np.ones(snapshot.rows, bool)
+            mask[rows := select(snapshot, where).rows()] = False
+            excluded, matches = np.packbits(mask, bitorder="little"), len(rows)
+        searcher = Searcher(vectors, keys, excluded, matches, index)
+        remember(snapshot.searchers, (where, index), searcher)
+    return cast("Searcher", searcher)
 
 
 def exact_route(snapshot: Snapshot, where: Filter | None, reason: str = "") -> Route:

@@ -1,55 +1,106 @@
 """Which rows a filter lets through."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from functools import cached_property
 
 import numpy as np
 
+from vstore.engine import bitmaps
+from vstore.engine.segments import Segments, remember, segments_of
 from vstore.engine.snapshot import Snapshot
 from vstore.filters import Filter
-from vstore.indexes.data import IndexData
+from vstore.filters.matches import NO_DOCS
+from vstore.kernels.program import ACCEPT, REJECT, Program
 from vstore.vectors import Array
 
-if TYPE_CHECKING:
-    from vstore.indexes.searcher import Searcher
-
-_REMEMBERED_FILTERS = 16
+_ROWS_PER_STEP = 4096
 
 
-@dataclass(frozen=True, eq=False)
 class Selection:
-    """The live rows of one snapshot that match one filter."""
+    """The live rows of one snapshot that match one filter. It lists them only when asked to."""
 
-    # The bitmap of all other rows, or None if there are none.
-    excluded: Array | None
-    matches: int
-    searchers: "dict[IndexData | None, Searcher]" = field(default_factory=dict)
+    def __init__(self, segments: Segments, where: Filter) -> None:
+        self._segments = segments
+        self._matches = [segment.match(where) for segment in segments.ranged]
+        self._listed = NO_DOCS
+        if segments.listed:
+            found = [s.rows.take(s.match(where).docs()) for s in segments.listed]  # type: ignore[union-attr]
+            rows = np.sort(np.concatenate(found))
+            self._listed = rows[rows.searchsorted(0) :]
+        self._rows: Array | None = None
+        # How many rows match: an estimate, until they are listed.
+        self.size: float = len(self._listed) + segments.kept_share * sum(
+            [match.size for match in self._matches]
+        )
+
+    def count(self) -> int:
+        if self._rows is not None:
+            return len(self._rows)
+        segments = self._segments
+        total = len(self._listed) + sum(match.count() for match in self._matches)
+        if len(segments.skipped):
+            for segment, match, skipped in zip(
+                segments.ranged, self._matches, segments.skipped_docs, strict=True
+            ):
+                if match.work < len(skipped):
+                    lost = bitmaps.has_rows(segments.skipped, match.docs() + segment.first_row)
+                else:
+                    lost = match.test(skipped)
+                total -= int(np.count_nonzero(lost))
+        return total
+
+    def rows(self) -> Array:
+        """Distinct int32, in any order."""
+        if self._rows is None:
+            segments, runs = self._segments, []
+            for segment, match in zip(segments.ranged, self._matches, strict=True):
+                if len(docs := match.docs()):
+                    runs.append(docs + segment.first_row if segment.first_row else docs)
+            rows = runs[0] if len(runs) == 1 else np.concatenate([NO_DOCS, *runs])
+            if len(segments.skipped):
+                rows = bitmaps.without(segments.skipped, rows)
+            self._rows = np.concatenate([rows, self._listed]) if len(self._listed) else rows
+            self.size = len(self._rows)
+        return self._rows
+
+    @cached_property
+    def ascending(self) -> Array:
+        return np.sort(self.rows())
+
+    def program(self) -> Program:
+        """For kernels, together with the segments' `skipped`. Valid while the selection lives."""
+        program = Program(self._listed, len(self._matches))
+        for number, segment in enumerate(self._segments.ranged):
+            first_test = self._matches[number].emit(program, ACCEPT, REJECT)
+            first = segment.first_row
+            program.set_part(number, first, first + segment.doc_count, first_test)
+        return program
 
 
-def matching(snapshot: Snapshot, where: Filter | None, rows: Iterable[int]) -> Iterator[int]:
-    if where is None:
-        return iter(rows)
-    return (row for row in rows if where.matches(snapshot.id_at(row), snapshot.metadata_at(row)))
-
-
-def select(snapshot: Snapshot, where: Filter | None) -> Selection:
-    key = None if where is None else where.key
-    remembered = snapshot.selections
-    # Taking it out and putting it back keeps the dict in order of last use.
-    selection = remembered.pop(key, None) or _evaluate(snapshot, where)
-    remembered[key] = selection
-    if len(remembered) > _REMEMBERED_FILTERS:
-        for oldest in list(remembered)[:1]:
-            remembered.pop(oldest, None)
+def select(snapshot: Snapshot, where: Filter) -> Selection:
+    selection = snapshot.selections.get(where)
+    if selection is None:
+        selection = Selection(segments_of(snapshot), where)
+        remember(snapshot.selections, where, selection)
     return selection
 
 
-def _evaluate(snapshot: Snapshot, where: Filter | None) -> Selection:
+def matching_rows(snapshot: Snapshot, where: Filter | None) -> Array:
+    """Ascending int64."""
     if where is None:
-        dead = snapshot.deleted() if snapshot.live < snapshot.rows else None
-        return Selection(dead, snapshot.live)
-    rows = np.fromiter(matching(snapshot, where, snapshot.walk_live_rows()), np.int64)
-    excluded = np.ones(snapshot.rows, bool)
-    excluded[rows] = False
-    return Selection(np.packbits(excluded, bitorder="little"), len(rows))
+        return snapshot.live_rows()
+    return select(snapshot, where).ascending.astype(np.int64)
+
+
+def walk_matching_rows(snapshot: Snapshot, where: Filter | None, start: int) -> Iterator[int]:
+    if where is None:
+        yield from snapshot.walk_live_rows(start)
+        return
+    rows = select(snapshot, where).ascending
+    for first in range(int(rows.searchsorted(np.int32(start))), len(rows), _ROWS_PER_STEP):
+        yield from rows[first : first + _ROWS_PER_STEP].tolist()
+
+
+def matching(snapshot: Snapshot, where: Filter, rows: Iterable[int]) -> Iterator[int]:
+    """Decodes each row, which suits a write that has named its rows already."""
+    return (row for row in rows if where.matches(snapshot.id_at(row), snapshot.metadata_at(row)))

@@ -18,6 +18,7 @@ from vstore.vectors import Array, Vectors
 
 if TYPE_CHECKING:
     from vstore.engine.planner import Route
+    from vstore.engine.segments import Segments
     from vstore.engine.selection import Selection
 
 # Up to this many ids, a loop beats NumPy's cost per call.
@@ -48,9 +49,11 @@ class Snapshot:
         # Dead rows keep their numbers, so `rows` counts them and `live` does not.
         self.rows = filed.rows + len(tail.keys)
         self.live = self.rows - filed.deleted_count - len(tail.deleted)
-        # Caches: the plans of recent unfiltered searches, and the rows of recent filters.
+        # Caches: recent searches' plans, recent filters' rows, and what those are made from.
         self.routes: dict[Hashable, Route] = {}
         self.selections: dict[Hashable, Selection] = {}
+        self.searchers: dict[Hashable, Any] = {}
+        self.segments: Segments | None = None
 
     @classmethod
     def load(

@@ -74,9 +74,13 @@ def _field_test(path: Path, passes: _ValueTest) -> RowTest:
     return field_passes
 
 
+def list_position(step: str) -> int | None:
+    return int(step) if step.isascii() and step.isdigit() and len(step) < 19 else None
+
+
 def _descend(step: str, rest: _ValueTest) -> _ValueTest:
     """One step of a path: into a dict, into each dict of a list, or to a list's position."""
-    position = int(step) if step.isascii() and step.isdigit() and len(step) < 19 else None
+    position = list_position(step)
 
     def into_dict(value: Any) -> bool:
         return type(value) is dict and step in value and rest(value[step])

@@ -59,3 +59,8 @@ class ArrayFile(CheckedBytes):
             size = math.prod(shape) * np.dtype(dtype).itemsize
             self.arrays[key] = data[offset : offset + size].view(dtype).reshape(shape)
             self.offsets[key] = offset
+
+    def checked(self, key: str) -> Array:
+        array, start = self.arrays[key], self.offsets[key]
+        self.read(start, start + array.nbytes)
+        return array

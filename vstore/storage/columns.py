@@ -40,8 +40,14 @@ class Column(CheckedBytes):
         value: int = _ONE_INT.unpack(self.read(start, start + INT_BYTES))[0]
         return value
 
-    def ints(self, start: int = 0) -> Array:
-        return np.frombuffer(self.read(start * INT_BYTES, self.extent.length), "<i8")
+    def ints(self, start: int = 0, stop: int | None = None) -> Array:
+        end = self.extent.length if stop is None else stop * INT_BYTES
+        return np.frombuffer(self.read(start * INT_BYTES, end), "<i8")
+
+
+def bounds_of(ends: Column, start: int, stop: int) -> Array:
+    """Where each string of a range starts, and then where the last one ends."""
+    return ends.ints(start - 1, stop) if start else np.append(0, ends.ints(0, stop))
 
 
 def string_at(strings: Column, ends: Column, position: int) -> memoryview:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgpack
 
@@ -11,6 +11,16 @@ from vstore.storage.arrays import ArrayFileEntry
 from vstore.storage.blocks import Extent
 
 IdKind = Literal["int", "str"]
+
+
+class PartEntry(NamedTuple):
+    """The postings of the entries from `start` up to `stop` of a metadata column."""
+
+    file: ArrayFileEntry
+    start: int
+    stop: int
+    # The size of that metadata and of its rows' string ids.
+    source_bytes: int
 
 
 @dataclass(frozen=True)
@@ -45,6 +55,8 @@ class Manifest:
     columns: Mapping[str, Extent] = field(default_factory=dict)
     # For each key column, its sorted parts.
     lookups: Mapping[str, Sequence[ArrayFileEntry]] = field(default_factory=dict)
+    # For each metadata column, its postings.
+    parts: Mapping[str, Sequence[PartEntry]] = field(default_factory=dict)
     indexes: Mapping[str, IndexEntry] = field(default_factory=dict)
     # Encoded like a row's metadata.
     attrs: bytes = b""
@@ -53,8 +65,9 @@ class Manifest:
         return f"{self.generation}.{column}"
 
     def array_files(self) -> set[str]:
-        parts = {part.name for parts in self.lookups.values() for part in parts}
-        return parts | {index.file.name for index in self.indexes.values()}
+        lookups = {part.name for parts in self.lookups.values() for part in parts}
+        postings = {part.file.name for parts in self.parts.values() for part in parts}
+        return lookups | postings | {index.file.name for index in self.indexes.values()}
 
     def encode(self) -> bytes:
         indexes = {name: vars(index) for name, index in self.indexes.items()}
@@ -68,6 +81,10 @@ class Manifest:
         fields["lookups"] = {
             name: [ArrayFileEntry(*part) for part in parts]
             for name, parts in fields["lookups"].items()
+        }
+        fields["parts"] = {
+            source: [PartEntry(ArrayFileEntry(*file), *rest) for file, *rest in parts]
+            for source, parts in fields["parts"].items()
         }
         fields["indexes"] = {
             name: IndexEntry(**{**index, "file": ArrayFileEntry(*index["file"])})

@@ -1,0 +1,166 @@
+"""The saved postings: immutable parts over consecutive ranges of a metadata column.
+
+A part depends on nothing but its range of the column, so losing one loses no data.
+"""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import TYPE_CHECKING, Final
+
+import numpy as np
+
+from vstore.engine.tables import TABLES, Documents, TableName
+from vstore.errors import CorruptionError
+from vstore.filters.postings import Table, merge, with_columns
+from vstore.storage.arrays import ArrayFile, ArrayFileEntry, write_arrays
+from vstore.storage.columns import Column, bounds_of
+from vstore.storage.manifest import Manifest, PartEntry
+
+if TYPE_CHECKING:
+    from vstore.engine.generation import Generation
+
+PART_SUFFIX: Final = ".postings"
+# The columns that have parts: each row's first metadata, and the changes to it.
+SOURCES: Final = ("metadata", "revisions")
+# Each part stays over this many times the size of the next, until it is full.
+_GROWTH: Final = 2
+# Bounds the time and the memory of a merge.
+MAX_PART_BYTES = 128 << 20
+# So much is decoded at once.
+CHUNK_DOCS = 1 << 15
+_CHUNK_BYTES: Final = 2 << 20
+
+Tables = Mapping[TableName, Table]
+
+
+class SavedPart:
+    """A mapped part. If its file is lost or damaged, it is made again in memory."""
+
+    def __init__(self, folder: str, source: str, entry: PartEntry) -> None:
+        self.source = source
+        self.entry = entry
+        self.problem: str | None = None
+        self._tables: dict[TableName, Table] = {}
+        try:
+            self._file = ArrayFile(folder, entry.file)
+        except CorruptionError as error:
+            self.problem = str(error)
+
+    def table(self, name: TableName, filed: "Generation") -> Table:
+        """The first call checks all of the table's bytes."""
+        if name not in self._tables and self.problem is None:
+            try:
+                arrays = (self._file.checked(f"{name}.{key}") for key in Table._fields)
+                self._tables[name] = Table(*arrays)
+            except CorruptionError as error:
+                self.problem = str(error)
+        if name not in self._tables:
+            warnings.warn(
+                f"{self.problem}. No rows are lost, but each process must read them again for "
+                "its first filter or text search, until the store is repaired",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+            self._tables.update(_derive(filed, self.source, self.entry.start, self.entry.stop))
+        return self._tables[name]
+
+
+def rewrite_part(filed: "Generation", part: SavedPart) -> PartEntry:
+    """A new file for the same range, made from the rows and not yet synced."""
+    start, stop = part.entry.start, part.entry.stop
+    return part.entry._replace(file=_save(filed, _derive(filed, part.source, start, stop)))
+
+
+def with_new_parts(filed: "Generation", manifest: Manifest) -> Manifest:
+    """Covers what the columns hold past their last parts. The new files are not yet synced."""
+    return replace(manifest, parts={source: _extended(filed, source) for source in SOURCES})
+
+
+def _extended(filed: "Generation", source: str) -> list[PartEntry]:
+    kept = list(filed.parts[source])
+    covered = kept[-1].entry.stop if kept else 0
+    total = filed.columns[f"{source}-ends"].int_count
+    entries: list[PartEntry] = []
+    for start, stop, size in _ranges(filed, source, covered, total, total, MAX_PART_BYTES):
+        absorbed: list[SavedPart] = []
+        first, merged_size = start, size
+        while kept and not entries:
+            last = kept[-1].entry
+            too_full = last.source_bytes + merged_size > MAX_PART_BYTES
+            if too_full or last.stop - last.start > _GROWTH * (stop - first):
+                break
+            absorbed.insert(0, kept.pop())
+            first, merged_size = last.start, merged_size + last.source_bytes
+        file = _save(filed, _derive(filed, source, start, stop, absorbed))
+        entries.append(PartEntry(file, first, stop, merged_size))
+    return [*(part.entry for part in kept), *entries]
+
+
+def _save(filed: "Generation", tables: Tables) -> ArrayFileEntry:
+    arrays = {
+        f"{name}.{key}": array
+        for name, table in tables.items()
+        for key, array in table._asdict().items()
+    }
+    return write_arrays(filed.folder, PART_SUFFIX, arrays)
+
+
+def _derive(
+    filed: "Generation", source: str, start: int, stop: int, before: Sequence[SavedPart] = ()
+) -> Tables:
+    """The tables of a range, merged with those of the parts just before it."""
+    pieces = {name: [part.table(name, filed) for part in before] for name in TABLES}
+    counts = [part.entry.stop - part.entry.start for part in before]
+    for first, end, size in _ranges(filed, source, start, stop, CHUNK_DOCS, _CHUNK_BYTES):
+        batches = _documents(filed, source, first, end).batches() if size else []
+        counts.append(end - first)
+        for name, make in TABLES.items():
+            pieces[name].append(make(batches, end - first))
+    tables = {name: merge(pieces.pop(name), counts) for name in TABLES}
+    return {**tables, "values": with_columns(tables["values"], sum(counts))}
+
+
+def _ranges(
+    filed: "Generation", source: str, start: int, stop: int, most_docs: int, most_bytes: int
+) -> Iterator[tuple[int, int, int]]:
+    """Cuts a range into pieces, and gives each one's size in metadata and string ids."""
+    if start == stop:
+        return
+    bounds = bounds_of(filed.columns[f"{source}-ends"], start, stop)
+    if filed.has_names:
+        names = filed.columns["names-ends"]
+        if source == "metadata":
+            bounds = bounds + bounds_of(names, start, stop)
+        else:
+            sizes = list(map(len, _revised_names(filed, start, stop)))
+            bounds = bounds + np.cumsum([0, *sizes])
+    first = 0
+    while first < stop - start:
+        end = int(bounds.searchsorted(bounds[first] + most_bytes, "right")) - 1
+        if bounds[end] > bounds[first] or end == first:
+            end = min(max(end, first + 1), first + most_docs)
+        yield start + first, start + end, int(bounds[end] - bounds[first])
+        first = end
+
+
+def _documents(filed: "Generation", source: str, start: int, stop: int) -> Documents:
+    ids: list[str] = []
+    if filed.has_names and source == "metadata":
+        ids = _texts_between(filed.columns["names"], filed.columns["names-ends"], start, stop)
+    elif filed.has_names:
+        ids = [str(name, "utf-8") for name in _revised_names(filed, start, stop)]
+    bounds = bounds_of(filed.columns[f"{source}-ends"], start, stop)
+    encoded = filed.columns[source].read(int(bounds[0]), int(bounds[-1]))
+    return Documents(encoded, np.diff(bounds), ids)
+
+
+def _revised_names(filed: "Generation", start: int, stop: int) -> Iterator[memoryview]:
+    return map(filed.name_at, filed.columns["revised"].ints(start, stop).tolist())
+
+
+def _texts_between(strings: Column, ends: Column, start: int, stop: int) -> list[str]:
+    bounds = bounds_of(ends, start, stop)
+    data = bytes(strings.read(int(bounds[0]), int(bounds[-1])))
+    return [data[a:b].decode() for a, b in pairwise((bounds - bounds[0]).tolist())]

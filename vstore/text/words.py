@@ -1,0 +1,81 @@
+"""Splits text into words, without regard to case or accents.
+
+A word is a run of letters, digits and marks. In scripts that are written without spaces, each
+character and each two neighbours are a word.
+"""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from operator import add
+from typing import Final
+
+import numpy as np
+
+from vstore.vectors import Array
+
+MAX_WORD_BYTES: Final = 64
+_SPACE: Final = ord(" ")
+_ASCII: Final = bytes(
+    byte if byte > 127 else ord(chr(byte).lower()) if chr(byte).isalnum() else _SPACE
+    for byte in range(256)
+)
+# Thai, Lao, Myanmar, Khmer, kana, Han, and Hangul, whose words carry their particles.
+_UNSPACED: Final = re.compile(
+    "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u31f0-\u31ff"
+    "\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U000323af]+"
+)
+# Accents, Hebrew and Arabic vowel points, and what is invisible within a word.
+_IGNORED: Final = re.compile(
+    "[\u00ad\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7\u0640\u064b-\u0652"
+    "\u0670\u200c\u200d\u2060\ufe00-\ufe0f]"
+)
+# Letters whose accent Unicode does not take apart, and one whose accent makes it another letter.
+_SPELLINGS: Final = dict(zip("øłđħıæœй", ["o", "l", "d", "h", "i", "ae", "oe", "й"], strict=True))
+
+
+class _Folding(dict[int, str]):
+    """Each character's plain form, worked out when it is first met."""
+
+    def __missing__(self, code: int) -> str:
+        lower = chr(code).casefold()
+        bare = _IGNORED.sub("", unicodedata.normalize("NFD", lower))
+        plain = _SPELLINGS.get(lower) or unicodedata.normalize("NFC", bare)
+        self[code] = "".join(c if unicodedata.category(c)[0] in "LNM" else " " for c in plain)
+        return self[code]
+
+
+_FOLDING: Final = _Folding()
+
+
+def _singles_and_pairs(run: re.Match[str]) -> str:
+    text = run[0]
+    return " ".join(["", *text, *map(add, text, text[1:]), ""])
+
+
+def _folded(text: str) -> bytes:
+    plain = unicodedata.normalize("NFKC", text).translate(_FOLDING)
+    return _UNSPACED.sub(_singles_and_pairs, plain).encode()
+
+
+def words_of(text: str) -> list[bytes]:
+    spaced = (text.encode() if text.isascii() else _folded(text)).translate(_ASCII)
+    return [word[:MAX_WORD_BYTES] for word in spaced.split()]
+
+
+def split_texts(texts: Sequence[str]) -> tuple[Array, Array, Array, Array]:
+    """`words_of` each text: bytes, each word's start and length, and each text's word count."""
+    pieces: Sequence[str | bytes] = texts
+    joined = " ".join(texts)
+    if joined.isascii():
+        data = joined.encode()
+    else:
+        pieces = encoded = [text.encode() if text.isascii() else _folded(text) for text in texts]
+        data = b" ".join(encoded)
+    spaced = np.frombuffer((b" " + data + b" ").translate(_ASCII), np.uint8)
+    inside = spaced != _SPACE
+    edges = np.flatnonzero(inside[1:] != inside[:-1]) + 1
+    starts = edges[::2]
+    text_ends = (np.fromiter(map(len, pieces), np.int64, len(pieces)) + 1).cumsum()
+    counts = np.diff(starts.searchsorted(text_ends), prepend=0)
+    return spaced, starts, np.minimum(edges[1::2] - starts, MAX_WORD_BYTES), counts
