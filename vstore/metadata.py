@@ -99,7 +99,7 @@ def encode_metadata(metadata: object, name: str) -> bytes:
 
 def encode_plain_rows(rows: list[Any]) -> list[bytes] | None:
     """The usual dicts, with no Python loop for each value. None where a closer look is needed."""
-    dicts, lists, size = rows, [], 0
+    dicts, lists, size = rows, list[Any](), 0
     if set(map(type, rows)) != {dict}:
         return None
     for _ in range(_PLAIN_DEPTH):

@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from vstore.api import options
 from vstore.api.attrs import Attrs
-from vstore.api.matrices import as_matrix, checked_blocks
 from vstore.api.reading import View, Where, check_route
 from vstore.api.writing import Transaction, Writer
 from vstore.engine.engine import Engine, Pinned
 from vstore.engine.planner import DEFAULT_INDEX
 from vstore.errors import InvalidInputError, StoreNotFoundError
 from vstore.kernels.workers import Workers, available_cores
+from vstore.matrices import as_matrix, checked_blocks
 from vstore.metrics import MAX_DIM
 from vstore.progress import ProgressOption, check_progress
 from vstore.records import Evaluation, IndexInfo, StoreInfo

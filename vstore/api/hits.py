@@ -1,6 +1,7 @@
 """Search results. They hold their snapshot, and decode nothing until it is read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
 from typing import Any, overload
 
 import numpy as np
@@ -15,13 +16,19 @@ _SHOWN_HITS = 10
 
 
 class Hit:
-    """One row that a search found, as it was at the time of the search."""
+    """One row that a search found, as it was at the time of the search.
 
-    __slots__ = ("_metadata", "_row", "_snapshot", "distance", "id")
+    Only text and hybrid searches give a `score`, and a text search gives None for `distance`.
+    """
 
-    def __init__(self, id: Id, distance: float, row: int, snapshot: Snapshot) -> None:
+    __slots__ = ("_metadata", "_row", "_snapshot", "distance", "id", "score")
+
+    def __init__(
+        self, id: Id, distance: Any, row: int, snapshot: Snapshot, score: float | None = None
+    ) -> None:
         self.id = id
-        self.distance = distance
+        self.distance: float = distance
+        self.score = score
         self._row = row
         self._snapshot = snapshot
         self._metadata: dict[str, Any] | None = None
@@ -39,13 +46,16 @@ class Hit:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Hit):
             return NotImplemented
-        return (self.id, self.distance, self.metadata) == (other.id, other.distance, other.metadata)
+        same = (self.id, self.distance, self.score) == (other.id, other.distance, other.score)
+        return same and self.metadata == other.metadata
 
     def __hash__(self) -> int:
         return hash((self.id, self.distance))
 
     def __repr__(self) -> str:
-        return f"Hit(id={self.id!r}, distance={self.distance:.6g}, metadata={self.metadata!r})"
+        measures = {"distance": self.distance, "score": self.score}
+        shown = "".join(f"{name}={m:.6g}, " for name, m in measures.items() if m is not None)
+        return f"Hit(id={self.id!r}, {shown}metadata={self.metadata!r})"
 
 
 def _string_ids(found: Array, snapshot: Snapshot) -> Array:
@@ -79,9 +89,15 @@ class Hits(TabularHits, Sequence[Hit]):
         return int(self._found.shape[1])
 
     def __iter__(self) -> Iterator[Hit]:
-        columns = (self.ids.tolist(), self.distances.tolist(), rows_of(self._found).tolist())
-        for id, distance, row in zip(*columns, strict=True):
-            yield Hit(id, distance, row, self._snapshot)
+        return self._hits(self.distances.tolist(), repeat(None))
+
+    def _hits(self, distances: Iterable[Any], scores: Iterable[float | None]) -> Iterator[Hit]:
+        snapshot, rows = self._snapshot, rows_of(self._found).tolist()
+        ids = map(snapshot.id_at, rows) if snapshot.has_names else self._found[0].tolist()
+        return map(Hit, ids, distances, rows, repeat(snapshot), scores)
+
+    def _slice(self, places: slice) -> "Hits":
+        return Hits(self._found[:, places], self.plan, self._snapshot)
 
     @overload
     def __getitem__(self, position: int) -> Hit: ...
@@ -89,7 +105,7 @@ class Hits(TabularHits, Sequence[Hit]):
     def __getitem__(self, position: slice) -> "Hits": ...
     def __getitem__(self, position: int | slice) -> "Hit | Hits":
         if isinstance(position, slice):
-            return Hits(self._found[:, position], self.plan, self._snapshot)
+            return self._slice(position)
         start = range(len(self))[position]
         return next(iter(self[start : start + 1]))
 
@@ -99,30 +115,63 @@ class Hits(TabularHits, Sequence[Hit]):
         return list(self) == list(other) if isinstance(other, Hits | list) else NotImplemented
 
     def __repr__(self) -> str:
-        shown = [f"({hit.id!r}, {hit.distance:.6g})" for hit in self[:_SHOWN_HITS]]
+        shown = [f"({hit.id!r}, {hit.score or hit.distance:.6g})" for hit in self[:_SHOWN_HITS]]
         if len(self) > _SHOWN_HITS:
             shown.append(f"... {len(self) - _SHOWN_HITS} more")
         return f"Hits([{', '.join(shown)}], plan={self.plan!r})"
 
 
+class ScoredHits(Hits):
+    """The hits of a text or hybrid search, with the array `scores`, highest first."""
+
+    __slots__ = ("_measured", "scores")
+
+    def __init__(
+        self, found: Array, plan: str, snapshot: Snapshot, scores: Array, measured: bool
+    ) -> None:
+        super().__init__(found, plan, snapshot)
+        self.scores = scores
+        self._measured = measured
+
+    @property
+    def distances(self) -> Array:
+        """NaN in a text search."""
+        return super().distances if self._measured else np.full(len(self), np.nan, np.float32)
+
+    def __iter__(self) -> Iterator[Hit]:
+        distances = self.distances.tolist() if self._measured else repeat(None)
+        return self._hits(distances, self.scores.tolist())
+
+    def _slice(self, places: slice) -> Hits:
+        found, scores = self._found[:, places], self.scores[places]
+        return ScoredHits(found, self.plan, self._snapshot, scores, self._measured)
+
+
 class BatchHits(TabularBatch, Sequence[Hits]):
-    """The hits of many queries. `ids` and `distances` have the shape (queries, hits)."""
+    """The hits of many queries. `ids` and `distances` have the shape (queries, hits).
+
+    With `max_distance`, they are lists that hold an array for each query.
+    """
 
     __slots__ = ("_found", "_snapshot", "plan")
 
-    def __init__(self, found: Array, plan: str, snapshot: Snapshot) -> None:
+    def __init__(self, found: Any, plan: str, snapshot: Snapshot) -> None:
         self._found = found
         self.plan = plan
         self._snapshot = snapshot
 
     @property
-    def ids(self) -> Array:
+    def ids(self) -> Any:
+        if isinstance(self._found, list):
+            return [hits.ids for hits in self]
         if self._snapshot.has_names:
             return _string_ids(self._found, self._snapshot)
         return ids_of(self._found)
 
     @property
-    def distances(self) -> Array:
+    def distances(self) -> Any:
+        if isinstance(self._found, list):
+            return [hits.distances for hits in self]
         return distances_of(self._found)
 
     def __len__(self) -> int:
@@ -138,5 +187,8 @@ class BatchHits(TabularBatch, Sequence[Hits]):
         return Hits(self._found[position], self.plan, self._snapshot)
 
     def __repr__(self) -> str:
-        queries, _, hits = self._found.shape
-        return f"BatchHits(queries={queries}, hits_each={hits}, plan={self.plan!r})"
+        if isinstance(self._found, list):
+            hits = f"hits={sum(map(len, self))}"
+        else:
+            hits = f"hits_each={self._found.shape[2]}"
+        return f"BatchHits(queries={len(self)}, {hits}, plan={self.plan!r})"

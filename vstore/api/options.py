@@ -1,20 +1,25 @@
 """Checks the small arguments of the public calls."""
 
 from collections.abc import Iterable, Mapping
+from math import inf
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 from vstore.engine.edits import MetadataEdit
+from vstore.engine.pages import Page
 from vstore.errors import InvalidInputError
 from vstore.filters import Filter, compile_filter
+from vstore.filters.parser import path_of
+from vstore.filters.tree import Path
 from vstore.metadata import MetadataEncoder, decode_metadata, encode_metadata, encode_plain_rows
 from vstore.metrics import METRIC_NAMES, Metric
 
 # More than any store's rows, and small enough for every kernel.
 MAX_COUNT = 2**31 - 1
 _MAX_NAME_LENGTH = 255
+_FARTHEST = float(np.finfo(np.float32).max)
 _FEW_ROWS = 8
 _ROWS_PER_STEP = 4096
 
@@ -31,6 +36,52 @@ def check_recall(value: Any) -> float | None:
     if not isinstance(value, Real) or isinstance(value, bool) or not 0 < float(value) <= 1:
         raise InvalidInputError(f"recall must be a number above 0 and at most 1; got {value!r}")
     return float(value)
+
+
+def check_share(value: Any, name: str) -> float:
+    if not isinstance(value, Real) or isinstance(value, bool) or not 0 <= value <= 1:  # type: ignore[operator]
+        raise InvalidInputError(f"{name} must be a number from 0 to 1; got {value!r}")
+    return float(value)
+
+
+def check_max_distance(value: Any) -> float | None:
+    """Within float32's range, because distances are compared as float32."""
+    if value is None:
+        return None
+    number: Any = value
+    if not isinstance(value, Real) or isinstance(value, bool) or not -inf <= number <= inf:
+        raise InvalidInputError(f"max_distance must be a number; got {value!r}")
+    return float(min(max(number, -_FARTHEST), _FARTHEST))
+
+
+def check_k(value: Any, max_distance: float | None) -> int:
+    if value is None and max_distance is None:
+        raise InvalidInputError(
+            "k must be an int of at least 1, or None with max_distance; got None"
+        )
+    return MAX_COUNT if value is None else check_count(value, "k")
+
+
+def check_text(value: Any, name: str) -> str:
+    if not isinstance(value, str):
+        raise InvalidInputError(f"{name} must be a str; got {type(value).__name__}")
+    return value
+
+
+def check_field(value: Any, name: str) -> Path:
+    if not isinstance(value, str) or not value or (value[0] == "$" and value != "$id"):
+        raise InvalidInputError(f"{name} must be a metadata key or a dotted path; got {value!r}")
+    return path_of(value)
+
+
+def check_page(
+    k: Any, offset: Any, max_distance: float | None, group_by: Any, diversity: Any
+) -> Page:
+    share = 0.0 if diversity is None else check_share(diversity, "diversity")
+    if share and k is None:
+        raise InvalidInputError("diversity picks k hits, so k must be an int; got None")
+    path = None if group_by is None else check_field(group_by, "group_by")
+    return Page(check_k(k, max_distance), check_count(offset, "offset", least=0), path, share)
 
 
 def check_timeout(value: Any) -> float:

@@ -1,7 +1,7 @@
 """The read and search calls, which a store and its snapshots share."""
 
 import itertools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -9,22 +9,38 @@ from numpy.typing import ArrayLike
 
 from vstore.api.hits import BatchHits, Hits
 from vstore.api.ids import check_id, check_ids
-from vstore.api.matrices import as_queries, as_query
-from vstore.api.options import MAX_COUNT, check_count, check_filter, check_index_name, check_recall
+from vstore.api.options import (
+    MAX_COUNT,
+    check_count,
+    check_filter,
+    check_k,
+    check_max_distance,
+    check_share,
+)
+from vstore.api.searching import (
+    SearchOptions,
+    Where,
+    check_keywords,
+    check_route,
+    shaped_search,
+    text_search,
+)
 from vstore.api.tables import Scan
-from vstore.engine.planner import DEFAULT_INDEX, Route, plan_route
+from vstore.engine.planner import DEFAULT_INDEX
+from vstore.engine.rankers import within
 from vstore.engine.selection import select, walk_matching_rows
 from vstore.engine.snapshot import Snapshot
 from vstore.errors import InvalidInputError
 from vstore.kernels.workers import Workers
+from vstore.matrices import as_queries, as_query
 from vstore.metrics import Metric
 from vstore.records import Id, Record
 
-Where = Mapping[str, Any] | None
+__all__ = ["Getter", "View", "Where", "check_route"]
 
 _FLOAT32 = np.dtype(np.float32)
 _NDARRAY = np.ndarray
-_REMEMBERED_ROUTES = 64
+_NO_OFFSET = 0
 
 
 class Getter:
@@ -87,18 +103,24 @@ class View(Getter):
     def search(
         self,
         query: ArrayLike,
-        k: int = 10,
+        k: int | None = 10,
         *,
         where: Where = None,
         recall: float | None = None,
         effort: int | None = None,
         exact: bool = False,
+        offset: int = 0,
+        max_distance: float | None = None,
+        group_by: str | None = None,
+        diversity: float | None = None,
         using: str = DEFAULT_INDEX,
     ) -> Hits:
         """The `k` nearest rows that match `where`, nearest first.
 
         `recall` picks a point on the measured curve of the index named `using`, `effort` sets
-        its raw knob instead, and `exact` passes it over.
+        its raw knob instead, and `exact` passes it over. `offset` skips earlier pages of `k` hits.
+        `max_distance` is inclusive, and with `k=None` gives every row that near. `group_by` keeps
+        the best hit of each value of a field. `diversity`, from 0 to 1, favours unlike hits.
         """
         # A search may take only a few microseconds, so the usual arguments are checked in line.
         snapshot = self._current()
@@ -109,8 +131,11 @@ class View(Getter):
             and query.flags.c_contiguous
         ):
             query = as_query(query, self.dim)
+        if not (offset is _NO_OFFSET and max_distance is diversity is None and group_by is None):
+            options = where, recall, effort, exact, offset, max_distance, group_by, diversity, using
+            return shaped_search(snapshot, query, k, SearchOptions(*options))
         if type(k) is not int or not 0 < k <= MAX_COUNT:
-            k = check_count(k, "k")
+            k = check_k(k, None)
         searcher, effort, note = check_route(snapshot, using, where, recall, effort, exact)
         found, plan = searcher.one(query, k, effort)
         return Hits(found, plan + note, snapshot)
@@ -118,49 +143,73 @@ class View(Getter):
     def search_many(
         self,
         queries: ArrayLike,
-        k: int = 10,
+        k: int | None = 10,
         *,
         where: Where = None,
         recall: float | None = None,
         effort: int | None = None,
         exact: bool = False,
+        max_distance: float | None = None,
         threads: int | None = None,
         using: str = DEFAULT_INDEX,
     ) -> BatchHits:
         """`search` for each row of `queries`, on up to `threads` threads."""
-        snapshot = self._current()
-        matrix, k = as_queries(queries, self.dim), check_count(k, "k")
+        snapshot, limit = self._current(), check_max_distance(max_distance)
+        matrix, k = as_queries(queries, self.dim), check_k(k, limit)
         wanted = self._threads if threads is None else check_count(threads, "threads")
         workers = Workers(min(wanted, self._threads))
         route = check_route(snapshot, using, where, recall, effort, exact)
+        if limit is not None:
+            return BatchHits(*within(route, matrix, k, limit, workers), snapshot)
         found, plan = route.searcher.many(matrix, k, route.effort, workers)
         return BatchHits(found, plan + route.note, snapshot)
 
+    def similar(self, id: Id, k: int | None = 10, **search_options: Any) -> Hits:
+        """`search` with a stored row's vector, leaving that row out."""
+        snapshot = self._current()
+        row = snapshot.row_of(check_id(id))
+        if row < 0:
+            raise InvalidInputError(f"similar needs the id of a stored row; got {id!r}")
+        query = as_query(snapshot.vector_at(row), self.dim)
+        return shaped_search(snapshot, query, k, SearchOptions(**search_options), left_out=row)
 
-def check_route(
-    snapshot: Snapshot,
-    using: str,
-    where: Where,
-    recall: float | None,
-    effort: int | None,
-    exact: bool = False,
-) -> Route:
-    """Checks a search's options and plans it. Those without a filter are checked only once."""
-    if where is None:
-        try:
-            return snapshot.routes[using, recall, effort, exact]
-        except (KeyError, TypeError):
-            pass
-    if (recall is not None) + (effort is not None) + bool(exact) > 1:
-        raise InvalidInputError(
-            "give only one of recall, effort and exact; "
-            f"got recall={recall!r}, effort={effort!r}, exact={exact!r}"
+    def search_text(
+        self,
+        text: str,
+        k: int = 10,
+        *,
+        field: str = "text",
+        language: str | None = None,
+        where: Where = None,
+        offset: int = 0,
+        group_by: str | None = None,
+    ) -> Hits:
+        """Of the rows with any word of `text` in `field`, the `k` with the highest BM25 `score`.
+
+        Case and accents do not count. With a `language`, such as "english", nor do endings.
+        """
+        snapshot = self._current()
+        keywords = check_keywords(snapshot, text, field, language)
+        return text_search(snapshot, keywords, k, where, offset, group_by)
+
+    def search_hybrid(
+        self,
+        query: ArrayLike,
+        text: str,
+        k: int | None = 10,
+        *,
+        field: str = "text",
+        language: str | None = None,
+        text_weight: float = 0.5,
+        **search_options: Any,
+    ) -> Hits:
+        """Fuses the ranks of `search` and `search_text` into each hit's `score`.
+
+        `text_weight` runs from 0, the vectors alone, to 1, the words alone.
+        """
+        snapshot, query = self._current(), as_query(query, self.dim)
+        words = (
+            check_keywords(snapshot, text, field, language),
+            check_share(text_weight, "text_weight"),
         )
-    using, recall, exact = check_index_name(using), check_recall(recall), bool(exact)
-    effort = None if effort is None else check_count(effort, "effort")
-    route = plan_route(snapshot, using, check_filter(where), recall, effort, exact)
-    if where is None:
-        if len(snapshot.routes) >= _REMEMBERED_ROUTES:
-            snapshot.routes.clear()
-        snapshot.routes[using, recall, effort, exact] = route
-    return route
+        return shaped_search(snapshot, query, k, SearchOptions(**search_options), words=words)

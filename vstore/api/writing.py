@@ -7,7 +7,6 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from vstore.api.ids import check_distinct_ids
-from vstore.api.matrices import as_matrix, checked_blocks
 from vstore.api.options import check_edit, check_filter, check_metadata
 from vstore.api.reading import Getter, Where
 from vstore.api.tables import VectorColumn, unpack_tables
@@ -16,6 +15,7 @@ from vstore.engine.changes import Ids
 from vstore.engine.draft import Draft
 from vstore.errors import InvalidInputError
 from vstore.filters import Filter
+from vstore.matrices import as_matrix, checked_blocks
 from vstore.records import Id
 from vstore.vectors import Array
 

@@ -1,9 +1,7 @@
 """Chooses the index and the effort for a search."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple, cast
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from vstore.engine.saved_index import SavedIndex
 from vstore.engine.segments import remember
@@ -14,16 +12,14 @@ from vstore.filters import Filter
 from vstore.indexes.data import IndexData
 from vstore.indexes.registry import KINDS
 
-if TYPE_CHECKING:
-    from vstore.indexes.searcher import Searcher
-
 DEFAULT_INDEX = "default"
 # A curve is measured on a sample, so unseen queries may do a little worse.
 _CUSHION = 0.02
 
 
 class Route(NamedTuple):
-    searcher: "Searcher"
+    # A `Searcher`, or under a filter a `FilteredSearcher`.
+    searcher: Any
     # 0 stands for the index's default.
     effort: int = 0
     # Why the index was passed over, to follow the searcher's own plan.
@@ -53,49 +49,53 @@ def named_index(snapshot: Snapshot, name: str) -> SavedIndex:
     return snapshot.indexes[name]
 
 
-def searcher_for(snapshot: Snapshot, where: Filter | None, index: IndexData | None) -> "Searcher":
-    searcher = snapshot.searchers.get((where, index))
-    if searcher is None:
+def searcher_for(snapshot: Snapshot, where: Filter | None, index: IndexData | None) -> Any:
+    if index not in snapshot.searchers:
         from vstore.indexes.searcher import Searcher  # Loads numba, which only searches need.
 
         vectors, keys = snapshot.vectors(checked=False), snapshot.keys()
-        excluded, matches = snapshot.deleted(), snapshot.live
-        if where is not None:
-            mask = np.ones(snapshot.rows, bool)
-            mask[rows := select(snapshot, where).rows()] = False
-            excluded, matches = np.packbits(mask, bitorder="little"), len(rows)
-        searcher = Searcher(vectors, keys, excluded, matches, index)
-        remember(snapshot.searchers, (where, index), searcher)
-    return cast("Searcher", searcher)
+        snapshot.searchers[index] = Searcher(
+            vectors, keys, snapshot.deleted(), snapshot.live, index
+        )
+    route = Route(snapshot.searchers[index])
+    return (route if where is None else filtered_route(snapshot, route, where)).searcher
 
 
-def exact_route(snapshot: Snapshot, where: Filter | None, reason: str = "") -> Route:
+def filtered_route(snapshot: Snapshot, plain: Route, where: Filter) -> Route:
+    route = snapshot.filtered_routes.get((plain, where))
+    if route is None:
+        searcher = plain.searcher.filtered(select(snapshot, where))
+        route = Route(searcher, plain.effort, plain.note)
+        remember(snapshot.filtered_routes, (plain, where), route)
+    return route
+
+
+def exact_route(snapshot: Snapshot, reason: str = "") -> Route:
     flats = (index.data() for index in snapshot.indexes.values() if index.entry.kind == "flat")
-    searcher = searcher_for(snapshot, where, next(filter(None, flats), None))
+    searcher = searcher_for(snapshot, None, next(filter(None, flats), None))
     return Route(searcher, note=reason and f" (exact: {reason})")
 
 
 def plan_route(
     snapshot: Snapshot,
     using: str,
-    where: Filter | None,
     recall: float | None,
     effort: int | None,
     exact: bool,
 ) -> Route:
     if using == DEFAULT_INDEX and using not in snapshot.indexes:
-        return exact_route(snapshot, where)
+        return exact_route(snapshot)
     saved = named_index(snapshot, using)
     if exact:
-        return exact_route(snapshot, where)
+        return exact_route(snapshot)
     index, entry = saved.data(), saved.entry
     if index is None:
-        return exact_route(snapshot, where, f"index {saved.name!r} is damaged")
+        return exact_route(snapshot, f"index {saved.name!r} is damaged")
     wanted = entry.asked_recall if recall is None else recall
     if effort is None and wanted is not None and KINDS[entry.kind].effort:
         rung = rung_for(entry.curve, wanted)
         if rung is None:
             reason = f"index {saved.name!r} was not measured to reach recall {wanted:g}"
-            return exact_route(snapshot, where, reason)
+            return exact_route(snapshot, reason)
         effort = rung[0]
-    return Route(searcher_for(snapshot, where, index), effort or 0)
+    return Route(searcher_for(snapshot, None, index), effort or 0)

@@ -28,7 +28,8 @@ class Selection:
             rows = np.sort(np.concatenate(found))
             self._listed = rows[rows.searchsorted(0) :]
         self._rows: Array | None = None
-        # How many rows match: an estimate, until they are listed.
+        self.skipped = segments.skipped
+        # About how many rows match.
         self.size: float = len(self._listed) + segments.kept_share * sum(
             [match.size for match in self._matches]
         )
@@ -60,7 +61,6 @@ class Selection:
             if len(segments.skipped):
                 rows = bitmaps.without(segments.skipped, rows)
             self._rows = np.concatenate([rows, self._listed]) if len(self._listed) else rows
-            self.size = len(self._rows)
         return self._rows
 
     @cached_property

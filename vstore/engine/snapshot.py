@@ -51,6 +51,7 @@ class Snapshot:
         self.live = self.rows - filed.deleted_count - len(tail.deleted)
         # Caches: recent searches' plans, recent filters' rows, and what those are made from.
         self.routes: dict[Hashable, Route] = {}
+        self.filtered_routes: dict[Hashable, Route] = {}
         self.selections: dict[Hashable, Selection] = {}
         self.searchers: dict[Hashable, Any] = {}
         self.segments: Segments | None = None

@@ -39,9 +39,9 @@ class Documents(NamedTuple):
 def word_table(batches: Sequence[Batch], doc_count: int) -> Table:
     """All the strings that a document has in one field count as one text."""
     batches = [batch for batch in batches if batch.kind is Kind.TEXT and batch.name != ID_NAME]
-    *names, name_ranks = rank_names(batches)
+    names, name_bounds, name_ranks = rank_names(batches)
     *words, counts = split_texts(list(chain.from_iterable(batch.values for batch in batches)))
-    *strings, word_ranks = distinct(Strings(*words))
+    strings, string_bounds, word_ranks = distinct(Strings(*words))
 
     fields = np.repeat(name_ranks, [len(batch.docs) for batch in batches])
     docs = np.concatenate([_NO_DOCS, *(batch.docs for batch in batches)])
@@ -49,11 +49,11 @@ def word_table(batches: Sequence[Batch], doc_count: int) -> Table:
     text_fields, text_docs = np.divmod(texts, doc_count)
     text_words = np.bincount(text_of, counts, len(texts)).astype(np.int64)
     # Texts are numbered within their field, so that a term and a text fit one int64.
-    first_texts = text_fields.searchsorted(np.arange(len(names[1])))
+    first_texts = text_fields.searchsorted(np.arange(len(name_bounds)))
     text_numbers = np.arange(len(texts)) - first_texts[text_fields]
 
     # Each field has the terms of its word counts, and then those of its words.
-    span = max(len(strings[1]), int(text_words.max(initial=0)) + 1)
+    span = max(len(string_bounds), int(text_words.max(initial=0)) + 1)
     word_terms = np.repeat((2 * fields + 1) * span, counts) + word_ranks
     terms = np.concatenate([2 * text_fields * span + text_words, word_terms])
     numbers = np.concatenate([text_numbers, np.repeat(text_numbers[text_of], counts)])
@@ -64,7 +64,9 @@ def word_table(batches: Sequence[Batch], doc_count: int) -> Table:
     posted = np.repeat(first_texts[halves >> 1], np.diff(bounds)) + numbers
     weights = pack_weights(repeats, text_words[posted])
     docs = text_docs.astype(np.int32)[posted]
-    return Table(*names, *strings, *grouped(groups), keys, bounds, docs, weights)
+    return Table(
+        names, name_bounds, strings, string_bounds, *grouped(groups), keys, bounds, docs, weights
+    )
 
 
 TABLES: Final[dict[TableName, Callable[[Sequence[Batch], int], Table]]] = {

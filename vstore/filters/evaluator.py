@@ -41,6 +41,18 @@ def row_test(node: Node) -> RowTest:
     assert_never(node)
 
 
+def values_at(path: Path, row_id: Any, metadata: Mapping[str, Any]) -> list[Any]:
+    """All that a condition on the path is tried on: whole values, and the elements of lists."""
+    values: list[Any] = []
+
+    def note(value: Any) -> bool:
+        values.append(value)
+        return False
+
+    _field_test(path, note)(row_id, metadata)
+    return values
+
+
 def _junction_test(children: frozenset[Node], decisive: bool) -> RowTest:
     """Answers `decisive` as soon as one child does, and otherwise the opposite."""
     tests = [row_test(child) for child in children]

@@ -28,6 +28,7 @@ class Match:
     # How many documents it takes to look at, to list the matches.
     work: float
     _docs: Array | None = None
+    _count: int | None = None
 
     def test(self, docs: Array | None) -> Array:
         """Whether each of `docs` matches, or each document of the table. A new array."""
@@ -43,18 +44,19 @@ class Match:
     def docs(self) -> Array:
         """Distinct int32, in any order."""
         if self._docs is None:
-            self._docs = docs = self._list()
-            self.size, self.exact = len(docs), True
+            self._docs = self._list()
         return self._docs
 
     def is_sparse(self) -> bool:
         return self.work * _LIST_COST < self.doc_count
 
     def count(self) -> int:
-        if not self.exact:
+        if self.exact:
+            return int(self.size)
+        if self._count is None:
             found = len(self.docs()) if self.is_sparse() else np.count_nonzero(self.test(None))
-            self.size, self.exact = int(found), True
-        return int(self.size)
+            self._count = int(found)
+        return self._count
 
 
 class Listed(Match):

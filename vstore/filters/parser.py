@@ -42,10 +42,14 @@ def _clause(key: str, body: object, parent: str, depth: int) -> Node:
         return Not(parse_filter(body, place, depth + 1))
     if key.startswith("$") and key != "$id":
         raise refusal(parent, "a field, $id, or one of the operators $and $or $not", key)
-    path = ID_PATH if key == "$id" else tuple(key.split("."))
+    path = path_of(key)
     if _holds_operators(body):
         return _conditions(path, body, place, depth)
     return _equals(path, body, place)
+
+
+def path_of(key: str) -> Path:
+    return ID_PATH if key == "$id" else tuple(key.split("."))
 
 
 def _holds_operators(body: object) -> bool:

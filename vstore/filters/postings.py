@@ -81,8 +81,10 @@ def merge(tables: Sequence[Table], doc_counts: Sequence[int]) -> Table:
     """One table, without columns, over the tables' documents in turn."""
     if len(tables) == 1:
         return tables[0]
-    *names, name_ranks = _merge_strings([(t.names, t.name_bounds) for t in tables])
-    *strings, string_ranks = _merge_strings([(t.strings, t.string_bounds) for t in tables])
+    names, name_bounds, name_ranks = _merge_strings([(t.names, t.name_bounds) for t in tables])
+    strings, string_bounds, string_ranks = _merge_strings(
+        [(t.strings, t.string_bounds) for t in tables]
+    )
     renamed = [_renamed(*each) for each in zip(tables, name_ranks, string_ranks, strict=True)]
     groups, keys = (np.concatenate(column) for column in zip(*renamed, strict=True))
     # The sort is stable, so the documents of a term that several tables hold stay ascending.
@@ -96,8 +98,10 @@ def merge(tables: Sequence[Table], doc_counts: Sequence[int]) -> Table:
     docs = np.concatenate([table.docs + shift for table, shift in shifted])
     weights = np.concatenate([table.weights for table in tables])
     return Table(
-        *names,
-        *strings,
+        names,
+        name_bounds,
+        strings,
+        string_bounds,
         *grouped(groups[firsts]),
         keys[firsts],
         offsets_of(sizes[order])[np.append(firsts, len(order))],

@@ -156,9 +156,9 @@ def value_table(batches: Sequence[Batch], doc_count: int) -> Table:
         Strings.of_texts(list(chain.from_iterable(batch.values for batch in texts))),
         Strings.of_bytes(list(chain.from_iterable(batch.values for batch in blobs))),
     ]
-    *strings, string_ranks = distinct(Strings.joined(runs).cut(MAX_STRING_BYTES))
+    strings, string_bounds, string_ranks = distinct(Strings.joined(runs).cut(MAX_STRING_BYTES))
     batches = [*numbered, *texts, *blobs]
-    *names, name_ranks = rank_names(batches)
+    names, name_bounds, name_ranks = rank_names(batches)
     groups = name_ranks << KIND_BITS | np.array([batch.kind for batch in batches], np.int64)
     groups, group_ranks = np.unique(groups, return_inverse=True)
     keys = np.concatenate([*(batch.values for batch in numbered), string_ranks])
@@ -167,4 +167,8 @@ def value_table(batches: Sequence[Batch], doc_count: int) -> Table:
     docs = np.concatenate([_NO_KEYS, *(batch.docs for batch in batches)])
     terms, bounds, docs, _ = sort_postings(terms, docs, doc_count)
     group_ranks, key_ranks = np.divmod(terms, len(keys))
-    return Table(*names, *strings, *grouped(groups[group_ranks]), keys[key_ranks], bounds, docs)
+    groups, group_bounds = grouped(groups[group_ranks])
+    keys = keys[key_ranks]
+    return Table(
+        names, name_bounds, strings, string_bounds, groups, group_bounds, keys, bounds, docs
+    )

@@ -6,12 +6,16 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from vstore.graphs.search import GraphIndex
 from vstore.indexes.data import IndexData
+from vstore.indexes.filtered import FilteredSearcher, Subset
 from vstore.indexes.method import Method
 from vstore.indexes.registry import implementation
 from vstore.indexes.scan import SCAN, search_in_chunks
+from vstore.indexes.subset import RowCodes, nodes_by_row, search_vectors
 from vstore.kernels.finish import REFUSED, SHORT_MARK, refusal, run_search
-from vstore.kernels.rows import rows_for
+from vstore.kernels.program import Program
+from vstore.kernels.rows import rows_for, with_program
 from vstore.kernels.structs import Pinned, pin
 from vstore.kernels.workers import Workers
 from vstore.vectors import Array, Vectors
@@ -22,8 +26,11 @@ _RETRY_GROWTH = 4
 _CODED_BATCH = 8
 _CODED_PAIRS = 50_000
 _REMEMBERED_ROUTES = 64
+_CALIBRATED_K = 10
+_MOST_EFFORT = 2**31 - 1
 
 _methods: WeakKeyDictionary[IndexData, Method] = WeakKeyDictionary()
+_row_codes: WeakKeyDictionary[IndexData, Pinned] = WeakKeyDictionary()
 
 
 class _Route(NamedTuple):
@@ -45,19 +52,23 @@ class Searcher:
         index: IndexData | None,
     ) -> None:
         self._rows = rows_for(vectors, ids, excluded)
-        self._pinned = pin(self._rows)
+        self.pinned = pin(self._rows)
         self._matches = matches
-        self._method = SCAN
-        self._newer_rows = 0
+        self.method = SCAN
+        self.newer_rows = 0
         # How many indexed rows a search must meet for each one that it may return.
         self._dilution = 1.0
         if index is not None and index.rows:
             if index not in _methods:
                 _methods[index] = implementation(index.kind).method(index, vectors)
-            self._method = _methods[index]
-            self._newer_rows = len(vectors) - index.covered
+            self.method = _methods[index]
+            self.newer_rows = len(vectors) - index.covered
             indexed_matches = matches - len(self._allowed(index.covered))
             self._dilution = index.rows / max(indexed_matches, 1)
+        self.all_rows = len(vectors)
+        self.is_graph = isinstance(self.method.index.source, GraphIndex)
+        self._index = index
+        self._program_rows: Pinned | None = None
         self._calls: dict[tuple[int, int], tuple[Any, Pinned, int, int, str, tuple[int, int]]] = {}
 
     def one(self, query: Array, k: int, effort: int) -> tuple[Array, str]:
@@ -65,7 +76,7 @@ class Searcher:
         call = self._calls.get((k, effort)) or self._prepare_call(k, effort)
         search, index, hits, used_effort, plan, shape = call
         found = np.empty(shape, np.int64)
-        outcome = search(self._pinned, index, query, 1, hits, used_effort, found)
+        outcome = search(self.pinned, index, query, 1, hits, used_effort, found)
         if outcome == REFUSED:
             raise refusal(query)
         if outcome:
@@ -76,6 +87,56 @@ class Searcher:
     def many(self, queries: Array, k: int, effort: int, workers: Workers) -> tuple[Array, str]:
         return self._follow(self._first_route(k, effort), queries, workers)
 
+    def deep(self, queries: Array, k: int, effort: int, workers: Workers) -> tuple[Array, str]:
+        """`many`, where `effort` was meant for fewer hits."""
+        needed = math.ceil(self.deeper_effort(k, effort) * self._dilution)
+        return self._follow(self._cheaper_route(min(k, self._matches), needed), queries, workers)
+
+    def measure(self, query: Array, numbers: Array) -> Array:
+        """The numbered rows as hits, nearest first."""
+        count = len(numbers)
+        found = np.empty((2, count), np.int64)
+        search_vectors(self.pinned, numbers, count, query, 1, count, found)
+        return found
+
+    def filtered(self, subset: Subset) -> FilteredSearcher:
+        return FilteredSearcher(self, subset)
+
+    def deeper_effort(self, k: int, effort: int) -> int:
+        """What keeps for `k` hits the recall that `effort` was measured to give for ten."""
+        asked = (effort or self.method.default_effort) * math.sqrt(max(k / _CALIBRATED_K, 1))
+        return min(math.ceil(max(asked, 2 * self.method.least_effort(k))), _MOST_EFFORT)
+
+    def rows_with(self, skipped: Array, program: Program) -> Pinned:
+        """The rows under a filter. All of one searcher's filters have the same `skipped`."""
+        if self._program_rows is None:
+            rows = self._rows._replace(excluded=skipped, excluded_bytes=len(skipped))
+            self._program_rows = pin(rows._replace(has_program=True))
+        return with_program(self._program_rows, program)
+
+    def row_codes(self) -> Pinned:
+        """A graph's codes, by row."""
+        index, walked = self._index, self.method.index.source
+        assert index
+        if (codes := _row_codes.get(index)) is None:
+            nodes = nodes_by_row(walked.labels, index.covered)
+            codes = pin(RowCodes(walked.graph.codes, walked.projection, nodes, index.covered))
+            _row_codes[index] = codes
+        return codes
+
+    def repays_coding(self, queries: int, rows: int) -> bool:
+        return queries >= _CODED_BATCH and queries * rows >= _CODED_PAIRS
+
+    def scan_batch(self, ascending: Array, queries: Array, hits: int, workers: Workers) -> Array:
+        return search_in_chunks(self._rows, ascending.astype(np.int64), queries, hits, workers)
+
+    def index_plan(self, effort: int) -> str:
+        method = self.method
+        plan = f"{method.name} index, " + (f"{method.knob}={effort}" if method.knob else "exact")
+        if self.newer_rows:
+            plan += f", and {self.newer_rows:,} newer rows read in full"
+        return plan
+
     def _prepare_call(self, k: int, effort: int) -> Any:
         method, hits, used_effort, plan = self._first_route(k, effort)
         if len(self._calls) >= _REMEMBERED_ROUTES:
@@ -85,7 +146,7 @@ class Searcher:
         return call
 
     def _first_route(self, k: int, effort: int) -> _Route:
-        method, hits = self._method, min(k, self._matches)
+        method, hits = self.method, min(k, self._matches)
         asked = effort or method.default_effort
         needed = math.ceil(max(asked, method.least_effort(hits)) * self._dilution)
         if needed <= asked and method.knob:
@@ -93,36 +154,32 @@ class Searcher:
         return self._cheaper_route(hits, needed)
 
     def _cheaper_route(self, hits: int, effort: int) -> _Route:
-        if hits and self._cost(self._method, effort) < self._matches:
+        if hits and self.cost(self.method, effort) < self._matches:
             return self._index_route(hits, effort)
         return self._scan_route(hits)
 
     def _index_route(self, hits: int, effort: int) -> _Route:
-        method = self._method
+        method = self.method
         if method is SCAN or not hits:
             return self._scan_route(hits)
         effort = min(effort, method.most_effort)
-        plan = f"{method.name} index, " + (f"{method.knob}={effort}" if method.knob else "exact")
-        if self._newer_rows:
-            plan += f", and {self._newer_rows:,} newer rows read in full"
-        return _Route(method, hits, effort, plan)
+        return _Route(method, hits, effort, self.index_plan(effort))
 
     def _scan_route(self, hits: int) -> _Route:
         return _Route(SCAN, hits, 0, f"exact scan of {self._matches:,} rows")
 
-    def _cost(self, method: Method, effort: int) -> float:
+    def cost(self, method: Method, effort: int) -> float:
         if method is SCAN:
             return self._matches
         return method.fixed_cost + min(effort, method.most_effort) * method.effort_cost
 
     def _follow(self, route: _Route, queries: Array, workers: Workers) -> tuple[Array, str]:
         method, hits, effort, plan = route
-        batched = len(queries) >= _CODED_BATCH and len(queries) * self._matches >= _CODED_PAIRS
-        if method is SCAN and batched:
-            return search_in_chunks(self._rows, self._allowed(0), queries, hits, workers), plan
-        cost = self._cost(method, effort) + self._newer_rows
+        if method is SCAN and self.repays_coding(len(queries), self._matches):
+            return self.scan_batch(self._allowed(0), queries, hits, workers), plan
+        cost = self.cost(method, effort) + self.newer_rows
         found = run_search(
-            method.search, self._pinned, method.index, queries, hits, effort, cost, workers
+            method.search, self.pinned, method.index, queries, hits, effort, cost, workers
         )
         short = np.flatnonzero(found[:, 1, :1] == SHORT_MARK)
         if len(short):

@@ -1,6 +1,7 @@
 """The stored vectors inside a kernel: where a row lies, whether it is allowed, what it holds."""
 
 import math
+import struct
 from typing import Final, NamedTuple
 
 import numpy as np
@@ -10,8 +11,11 @@ from vstore.kernels.compiler import kernel, routine, step
 from vstore.kernels.cpu import CACHE_LINE
 from vstore.kernels.instructions import from_float16
 from vstore.kernels.lanes import Lanes, convert, load, load_first, multiply_add, splat, store
-from vstore.kernels.pointers import Bytes, Floats, Longs, cast, prefetch
+from vstore.kernels.pointers import POINTER_WORDS, Bytes, Floats, Longs, cast, prefetch
+from vstore.kernels.predicate import passes
+from vstore.kernels.program import Program
 from vstore.kernels.scratch import aligned_zeros
+from vstore.kernels.structs import Pinned
 from vstore.vectors import Array, Vectors
 
 EUCLIDEAN, COSINE, DOT = range(3)
@@ -19,6 +23,7 @@ _METRIC_NUMBERS: Final = {"euclidean": EUCLIDEAN, "cosine": COSINE, "dot": DOT}
 # Float vectors are processed this many values at a time, and zero-padded to match.
 WIDTH: Final = 16
 _NO_IDS: Final = np.empty(0, np.int64)
+_POINTER: Final = struct.Struct(f"{POINTER_WORDS}Q")
 _NOTHING_EXCLUDED: Final = np.empty(0, np.uint8)
 
 
@@ -37,6 +42,9 @@ class Rows(NamedTuple):
     excluded: Bytes
     excluded_bytes: int
     has_ids: bool
+    # A program alone decides, and `excluded` then holds the rows that its parts do not speak for.
+    has_program: bool = False
+    program: Longs = _NO_IDS
 
 
 def round_up(value: int, multiple: int) -> int:
@@ -63,12 +71,29 @@ def rows_for(
     )
 
 
+def with_program(rows: Pinned, program: Program) -> Pinned:
+    """Quicker than pinning again: `rows` has `has_program` set, and only its last field changes."""
+    address, count = program.words.buffer_info()
+    pinned = Pinned(
+        rows[: -8 * POINTER_WORDS]
+        + _POINTER.pack(*(address, address, address + 8 * count)[:POINTER_WORDS])
+    )
+    pinned.source = rows, program
+    return pinned
+
+
+@step
+def has_bit(bitmap: Bytes, size: int, row: int) -> bool:
+    return row >> 3 < size and bitmap[row >> 3] >> (row & 7) & 1 != 0
+
+
 @step
 def is_allowed(rows: Rows, row: int) -> bool:
     """False also for a number that is no row, such as padding or damage in an index."""
     if not 0 <= row < rows.all_rows:
         return False
-    return row >> 3 >= rows.excluded_bytes or rows.excluded[row >> 3] >> (row & 7) & 1 == 0
+    excluded = has_bit(rows.excluded, rows.excluded_bytes, row)
+    return passes(rows.program, row, excluded) if rows.has_program else not excluded
 
 
 @step

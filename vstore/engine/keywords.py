@@ -1,0 +1,179 @@
+"""Keyword search on one snapshot: finds the query's words in each segment, and has them scored."""
+
+from collections import Counter
+from collections.abc import Hashable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Final
+
+import numpy as np
+
+from vstore.engine.segments import Segment, Segments, remember, segments_of
+from vstore.engine.selection import select
+from vstore.engine.snapshot import Snapshot
+from vstore.filters import Filter
+from vstore.filters.fields import Field, Fields
+from vstore.filters.postings import Kind
+from vstore.filters.terms import name_of
+from vstore.filters.tree import Path
+from vstore.text.stems import stems_of
+from vstore.text.weights import merge_postings
+from vstore.text.words import words_of
+from vstore.vectors import Array
+
+if TYPE_CHECKING:
+    from vstore.kernels.structs import Pinned
+
+_NO_TEXT: Final = -1
+_REMEMBERED_WORDS: Final = 1 << 16
+# The addresses of a list's documents and weights, and its length.
+_List = tuple[int, int, int]
+
+
+class _Vocabulary:
+    """The words, or the stems, of one field in one segment."""
+
+    def __init__(self, fields: Fields, path: Path, language: str | None) -> None:
+        self._field, self._language = Field(fields, name_of(path)), language
+        self._table = table = fields.table
+        self._addresses = table.docs.ctypes.data, table.weights.ctypes.data
+        self._lists: dict[Hashable, _List] = {}
+        # Kernels read these by address, so none is ever forgotten.
+        self._merged: dict[Hashable, tuple[Array, Array]] = {}
+
+    @cached_property
+    def lengths(self) -> Array:
+        """Each document's number of words."""
+        start, stop = span = self._field.kinds.get(Kind.WORD_COUNT, (0, 0))
+        lengths = np.full(self._field.doc_count, _NO_TEXT, np.int32)
+        sizes = np.diff(self._table.term_bounds[start : stop + 1])
+        lengths[self._field.docs_of(span)] = np.repeat(self._table.keys[start:stop], sizes)
+        return lengths
+
+    @cached_property
+    def totals(self) -> Array:
+        return _totals(self.lengths)
+
+    @cached_property
+    def _terms_by_stem(self) -> dict[str, list[int]]:
+        assert self._language
+        start, stop = self._field.kinds.get(Kind.WORD, (0, 0))
+        words = list(map(self._field.strings.at, self._table.keys[start:stop].tolist()))
+        terms: dict[str, list[int]] = {}
+        for term, stem in enumerate(stems_of(words, self._language), start):
+            terms.setdefault(stem, []).append(term)
+        return terms
+
+    def postings(self, word: Any) -> _List:
+        found = self._lists.get(word)
+        if found is None:
+            if len(self._lists) >= _REMEMBERED_WORDS:
+                self._lists.clear()
+            found = self._lists[word] = self._look_up(word)
+        return found
+
+    def _look_up(self, word: Any) -> _List:
+        field, table, bounds = self._field, self._table, self._field.term_bounds
+        if self._language is None:
+            terms = [*range(*field.ranked(Kind.WORD, field.strings.span(word)))]
+        else:
+            terms = self._terms_by_stem.get(word, [])
+        if len(terms) <= 1:
+            start, stop = (bounds[terms[0]], bounds[terms[0] + 1]) if terms else (0, 0)
+            docs_at, weights_at = self._addresses
+            return docs_at + 4 * start, weights_at + 4 * start, stop - start
+        runs = [slice(bounds[term], bounds[term + 1]) for term in terms]
+        merged = merge_postings([table.docs[r] for r in runs], [table.weights[r] for r in runs])
+        docs, weights = self._merged.setdefault(word, merged)
+        return docs.ctypes.data, weights.ctypes.data, len(docs)
+
+
+def _totals(lengths: Array) -> Array:
+    """How many texts there are, and how many words they have."""
+    present = lengths[lengths != _NO_TEXT]
+    return np.array([len(present), present.sum(dtype=np.int64)])
+
+
+class _Collection:
+    """The live texts of one field."""
+
+    def __init__(self, segments: Segments, path: Path, language: str | None) -> None:
+        self.vocabularies: list[tuple[_Vocabulary, tuple[int, ...]]] = []
+        totals = np.zeros(2, np.int64)
+        for number, segment in enumerate([*segments.ranged, *segments.listed]):
+            vocabulary = _vocabulary(segment, path, language)
+            if segment.rows is None:
+                totals += vocabulary.totals
+                totals -= _totals(vocabulary.lengths[segments.skipped_docs[number]])
+            else:
+                totals += _totals(vocabulary.lengths[segment.rows >= 0])
+            rows = 0 if segment.rows is None else segment.rows.ctypes.data
+            self.vocabularies.append(
+                (vocabulary, (number, segment.doc_count, segment.first_row, rows))
+            )
+        self.texts, words = totals.tolist()
+        self.mean_length = max(words, 1) / max(self.texts, 1)
+
+
+def _vocabulary(segment: Segment, path: Path, language: str | None) -> _Vocabulary:
+    vocabulary: _Vocabulary | None = segment.memory.text.get((path, language))
+    if vocabulary is None:
+        vocabulary = _Vocabulary(segment.fields("words"), path, language)
+        remember(segment.memory.text, (path, language), vocabulary)
+    return vocabulary
+
+
+class Keywords:
+    """One query, ready to run under any filter."""
+
+    def __init__(self, snapshot: Snapshot, text: str, path: Path, language: str | None) -> None:
+        self._snapshot = snapshot
+        self._segments = segments = segments_of(snapshot)
+        words = words_of(text)
+        repeats = Counter(words if language is None else stems_of(words, language))
+        self._repeats = np.array(list(repeats.values()), np.int64)
+        collection = segments.memory.get((path, language))
+        if collection is None:
+            collection = _Collection(segments, path, language)
+            remember(segments.memory, (path, language), collection)
+        self._collection: _Collection = collection
+        lists, self._postings = [], 0
+        for vocabulary, place in collection.vocabularies:
+            for number, word in enumerate(repeats):
+                if (postings := vocabulary.postings(word))[2]:
+                    lists += [*postings, number, *place]
+                    self._postings += postings[2]
+        self._lists = np.array(lists, np.int64)
+        self.plan = f"BM25 over {collection.texts:,} texts"
+
+    def best(self, where: Filter | None, k: int) -> tuple[Array, Array]:
+        """The hits as `kernels.found` describes, without distances; and their scores."""
+        from vstore.kernels.rows import with_program  # Loads numba, which only searches need.
+        from vstore.text import bm25
+
+        k = min(k, self._postings)
+        found, scores = np.empty((2, k), np.int64), np.empty(k, np.float32)
+        if not k:
+            return found, scores
+        rows, collection = self._rows(where is not None), self._collection
+        if where is not None:
+            selection = select(self._snapshot, where)
+            rows = with_program(rows, selection.program())
+        lists = self._lists, len(self._lists) // bm25.LIST_WORDS
+        words = self._repeats, len(self._repeats)
+        sizes = collection.texts, collection.mean_length
+        hits = bm25.search.unchecked(rows, *lists, *words, *sizes, k, found, scores)
+        return found[:, :hits], scores[:hits]
+
+    def _rows(self, filtered: bool) -> "Pinned":
+        pinned: Pinned | None = self._segments.memory.get(filtered)
+        if pinned is None:
+            from vstore.kernels import rows, structs
+
+            snapshot = self._snapshot
+            plain = rows.rows_for(
+                snapshot.vectors(checked=False), snapshot.keys(), self._segments.skipped
+            )
+            pinned = self._segments.memory[filtered] = structs.pin(
+                plain._replace(has_program=filtered)
+            )
+        return pinned
