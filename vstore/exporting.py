@@ -15,7 +15,6 @@ from vstore.api.reading import View, Where
 from vstore.errors import InvalidInputError
 from vstore.formats.batches import (
     MAX_DICTS,
-    TEXT_BATCH_BYTES,
     Batch,
     Contents,
     Settings,
@@ -40,7 +39,7 @@ def export_view(
 
     def batches() -> Iterator[Batch]:
         records = view.scan(where)
-        for span in spans(rows, min(batch_rows(view.dim, TEXT_BATCH_BYTES), MAX_DICTS)):
+        for span in spans(rows, min(batch_rows(view.dim), MAX_DICTS)):
             part = list(itertools.islice(records, span.stop - span.start))
             vectors = np.array([record.vector for record in part], view.dtype)
             yield Batch(

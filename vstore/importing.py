@@ -9,21 +9,24 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from dataclasses import replace as with_changes
 from pathlib import Path
-from typing import Final
+from typing import Any, Final
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from vstore import formats
-from vstore.api.ids import check_id
+from vstore.api.ids import check_distinct_ids, check_id
+from vstore.api.matrices import as_matrix, checked_blocks
 from vstore.api.writing import Transaction
-from vstore.errors import DuplicateIdError, InvalidInputError, StoreNotFoundError
+from vstore.engine import edits
+from vstore.errors import InvalidInputError, StoreNotFoundError
 from vstore.exporting import check_file, has_text_ids
 from vstore.formats.batches import Batch, Choices, Source
 from vstore.progress import ProgressOption, check_progress
 from vstore.storage.staging import publish, staging_folder
 from vstore.store import Store
 from vstore.store import open as open_store
+from vstore.vectors import Array
 
 _logger = logging.getLogger(__name__)
 
@@ -86,21 +89,18 @@ class _Import:
     def create(self, folder: Path, metric: str | None, dtype: DTypeLike | None) -> Imported | None:
         """None if another process has created the store meanwhile."""
         with self._source(self.choices) as source:
-            batches = source.batches
             with formats.naming(self.file):
-                first = next(batches, None)
+                first = next(source.batches, None)
                 if first is None:
                     raise InvalidInputError("it has no rows, so a new store's dimension is unknown")
-            saved = source.settings
+            saved, dim = source.settings, first.vectors.shape[1]
+            batches = itertools.chain(iter([first]), source.batches)
+            del first  # Its memory is free once it is written.
             with staging_folder(folder) as staging:
-                with open_store(
-                    staging,
-                    dim=first.vectors.shape[1],
-                    metric=metric or saved.metric,
-                    dtype=dtype or saved.dtype,
-                ) as store:
+                metric, dtype = metric or saved.metric, dtype or saved.dtype
+                with open_store(staging, dim=dim, metric=metric, dtype=dtype) as store:
                     with store.transaction() as txn, formats.naming(self.file):
-                        imported = self._add(store, txn, itertools.chain([first], batches))
+                        imported = self._add(store, txn, source, batches)
                     if saved.attrs:
                         store.attrs.update(saved.attrs)
                 return imported if publish(staging, folder) else None
@@ -111,9 +111,11 @@ class _Import:
             if self.replace:
                 # Deleting first, where an upsert would do, keeps a repeat in the file an error.
                 with self._source(choices) as source, formats.naming(self.file):
-                    self._each(store, source.batches, "replacing", txn.delete)
+                    for ids, batch, place in self._walk(store, source.batches, "replacing"):
+                        with _locating(place, batch.lines):
+                            txn.delete(ids)
             with self._source(choices) as source, formats.naming(self.file):
-                return self._add(store, txn, source.batches)
+                return self._add(store, txn, source, source.batches)
 
     @contextmanager
     def _source(self, choices: Choices) -> Iterator[Source]:
@@ -122,37 +124,65 @@ class _Import:
         with closing(source.batches):
             yield source
 
-    def _add(self, store: Store, txn: Transaction, batches: Iterable[Batch]) -> Imported:
-        return self._each(store, batches, "importing", txn.add, whole_rows=True)
-
-    def _each(
-        self,
-        store: Store,
-        batches: Iterable[Batch],
-        phase: str,
-        write: Callable[..., object],
-        whole_rows: bool = False,
+    def _add(
+        self, store: Store, txn: Transaction, source: Source, batches: Iterable[Batch]
     ) -> Imported:
         rows, start = 0, None
-        for batch in batches:
-            ids = batch.ids
-            if ids is None:
-                if start is None:
-                    start = _next_id(store) if self.first_id is None else int(self.first_id)
-                ids = _numbered(start + rows, len(batch.vectors))
-            elif self.first_id is not None:
-                raise InvalidInputError("first_id is for a file without ids; this one has them")
-            try:
-                write(ids, *((batch.vectors, batch.metadata) if whole_rows else ()))
-            except InvalidInputError as error:
-                raise _relocated(error, rows, batch.lines) from None
-            rows += len(batch.vectors)
-            if self.progress:
-                self.progress(phase, *batch.progress)
+        if source.bare_rows is None:
+            for ids, batch, place in self._walk(store, batches, "importing"):
+                with _locating(place, batch.lines):
+                    txn.add(ids, batch.vectors, batch.metadata)
+                rows += len(batch.vectors)
+                if batch.ids is None and rows and start is None:
+                    start = int(ids[0])
+        else:
+            # One write for the whole file is far quicker than one a batch.
+            rows = source.bare_rows
+            start = self._first_id(store, source.bare_ids)
+            ids = source.bare_ids if start is None else _numbered(start, rows)
+            with _locating(0, None), txn._writing() as draft:
+                blocks = self._blocks(store, batches, rows)
+                edits.insert(draft, check_distinct_ids(ids), blocks, [], replace=False)
         return Imported(rows, None if start is None else range(start, start + rows))
 
+    def _walk(
+        self, store: Store, batches: Iterable[Batch], phase: str
+    ) -> Iterator[tuple[Any, Batch, int]]:
+        """Each batch with its ids, and its place in the file."""
+        place, start = 0, None
+        for batch in batches:
+            if not place:
+                start = self._first_id(store, batch.ids)
+            rows = len(batch.vectors)
+            yield batch.ids if start is None else _numbered(start + place, rows), batch, place
+            place += rows
+            self._report(phase, batch)
 
-def _numbered(start: int, rows: int) -> object:
+    def _blocks(self, store: Store, batches: Iterable[Batch], rows: int) -> Iterator[Array]:
+        place = 0
+        for batch in batches:
+            with _locating(place, None):
+                matrix = as_matrix(batch.vectors, store.dim, "vectors")
+                yield from checked_blocks(matrix, store.dtype, store.metric, "vectors")
+            place += len(matrix)
+            self._report("importing", batch)
+        if place != rows:
+            raise InvalidInputError(f"expected {rows} rows, as the file says; got {place}")
+
+    def _first_id(self, store: Store, ids: object) -> int | None:
+        """None if the file has ids of its own."""
+        if ids is None:
+            return _next_id(store) if self.first_id is None else int(self.first_id)
+        if self.first_id is not None:
+            raise InvalidInputError("first_id is for a file without ids; this one has them")
+        return None
+
+    def _report(self, phase: str, batch: Batch) -> None:
+        if self.progress:
+            self.progress(phase, *batch.progress)
+
+
+def _numbered(start: int, rows: int) -> Array:
     check_id(start + max(rows - 1, 0))
     return np.arange(rows) + start
 
@@ -169,17 +199,17 @@ def _next_id(store: Store) -> int:
         return max((int(record.id) + 1 for record in higher), default=len(view))
 
 
-def _relocated(
-    error: InvalidInputError, first_row: int, lines: Sequence[int] | None
-) -> InvalidInputError:
+@contextmanager
+def _locating(first_row: int, lines: Sequence[int] | None) -> Iterator[None]:
+    """Makes a write's message name the row's place in the file."""
+
     def in_file(match: re.Match[str]) -> str:
         row = int(match[1] or match[2])
         return f"row {first_row + row}" if lines is None else f"line {lines[row]}"
 
-    message = _ROW_IN_BATCH.sub(in_file, str(error))
-    if isinstance(error, DuplicateIdError):
-        message = message.replace(
-            "; upsert replaces rows",
-            ", in the file or the store; replace (--replace) replaces rows",
-        )
-    return type(error)(message)
+    try:
+        yield
+    except InvalidInputError as error:
+        advice = ", in the file or the store; replace (--replace) replaces stored rows"
+        message = _ROW_IN_BATCH.sub(in_file, str(error))
+        raise type(error)(message.replace("; upsert replaces rows", advice)) from None

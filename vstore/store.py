@@ -16,6 +16,7 @@ from vstore.api.writing import Transaction, Writer
 from vstore.engine.engine import Engine, Pinned
 from vstore.engine.planner import DEFAULT_INDEX
 from vstore.errors import InvalidInputError, StoreNotFoundError
+from vstore.exporting import export_view
 from vstore.kernels.workers import Workers, available_cores
 from vstore.matrices import as_matrix, checked_blocks
 from vstore.metrics import MAX_DIM
@@ -167,6 +168,13 @@ class Store(View, Writer):
             disk_bytes=sum(file_sizes(self.path).values()),
             indexes={name: building.describe(snapshot, name) for name in snapshot.indexes},
         )
+
+    def export(
+        self, file: str | os.PathLike[str], where: Where = None, *, progress: ProgressOption = None
+    ) -> int:
+        """Writes the matching rows in the format that the suffix names. Returns their number."""
+        with self.snapshot() as view:
+            return export_view(view, self.attrs, file, where, progress)
 
     def close(self) -> None:
         """Ends this handle. Hits and records that it returned stay valid."""

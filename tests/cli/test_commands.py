@@ -1,8 +1,12 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
+
+from vstore.cli import main
 
 USAGE = "usage: recall [--smoke] <sift1m-dir>"
 
@@ -34,9 +38,36 @@ def test_the_recall_tool_exits_as_the_command_does(tmp_path, arguments, status):
 
 def test_help_and_info_import_no_compiler(run, filled):
     run("build", filled, "--index", "ivf_flat")
-    for arguments in (["--help"], ["info", filled]):
+    for arguments in (["--help"], ["info", filled], ["get", filled, "1"]):
         command = [sys.executable, "-X", "importtime", "-m", "vstore.cli", *arguments]
         imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
         assert "vstore.cli.stores" in imports
-        assert "numba" not in imports
-        assert "llvmlite" not in imports
+        assert [name for name in ("numba", "llvmlite", "pyarrow") if name in imports] == []
+
+
+def test_the_shell_completes_commands(run):
+    assert "_VSTORE_COMPLETE=bash_complete" in run("completion", "bash")
+    words = {"_VSTORE_COMPLETE": "bash_complete", "COMP_WORDS": "vstore imp", "COMP_CWORD": "1"}
+    assert CliRunner().invoke(main, env=words).stdout == "plain,import\n"
+
+
+def test_a_closed_pipe_ends_a_command_quietly(filled):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "vstore.cli", "get", filled, "1", "--json"]
+    result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, check=False)
+    os.close(writer)
+    assert result.stderr == b""
+
+
+def test_after_warmup_nothing_is_compiled(tmp_path, filled):
+    def cached_after(*arguments):
+        environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        subprocess.run(
+            [sys.executable, "-m", "vstore.cli", *arguments], env=environment, check=True
+        )
+        return {path: path.stat().st_mtime_ns for path in tmp_path.glob("cache/**/*.nbc")}
+
+    warm = cached_after("warmup", filled)
+    assert warm
+    assert cached_after("search", filled, "1,2,3,4,5,6,7,8", "--where", '{"third": 1}') == warm

@@ -95,3 +95,13 @@ def test_the_rebuild_tool_draws_progress_on_a_terminal(run, filled):
         assert json.load(tool.stdout)["kind"] == "ivf_flat"
     assert tool.returncode == 0
     assert b"%" in drawn
+
+
+def test_evaluate_and_drop_index(run, filled):
+    run("build", filled, "--index", "ivf_flat", "--partitions", 20, "--probes", 1)
+    few, every = (
+        json.loads(run("evaluate", filled, "--effort", effort, "--json")) for effort in (1, 20)
+    )
+    assert few["recall"] < every["recall"] == 1
+    run("drop-index", filled)
+    assert saved_indexes(run, filled) == {}

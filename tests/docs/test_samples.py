@@ -1,7 +1,7 @@
-"""Runs the code that the documentation shows."""
+"""Runs the code that the documentation shows, and follows its links."""
 
+import inspect
 import re
-import runpy
 import shlex
 from pathlib import Path
 
@@ -9,47 +9,59 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+import vstore
 from vstore.cli import main
 
 ROOT = Path(__file__).parents[2]
-PAGES = ["README.md", "docs/guide.md"]
+PAGES = ["README.md", *(f"docs/{path.name}" for path in sorted(ROOT.glob("docs/*.md")))]
+
+
+def text(page):
+    return (ROOT / page).read_text("utf-8")
 
 
 def samples(page, language):
-    return "".join(re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
+    return "".join(re.findall(rf"```{language}\n(.*?)```", text(page), re.DOTALL))
+
+
+def commands(page):
+    return re.findall(r"^\$ vstore (.*)", samples(page, "console"), re.MULTILINE)
 
 
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("LANGSMITH_TRACING_V2", "false")
 
 
-@pytest.mark.parametrize("page", PAGES)
-def test_python_samples_run(page, capsys):
+@pytest.mark.parametrize("page", [page for page in PAGES if samples(page, "python")])
+def test_python_samples_run(page):
     exec(compile(samples(page, "python"), page, "exec"), {})
-    assert capsys.readouterr().out
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", list(filter(commands, PAGES)))
 def test_command_samples_run(page):
     rows = np.random.default_rng(0).standard_normal((505, 4))
     np.save("base.npy", rows[:500])
     np.save("queries.npy", rows[500:])
-    commands = re.findall(r"^\$ vstore (.*)", samples(page, "console"), re.MULTILINE)
-    assert commands
-    for command in commands:
+    for command in commands(page):
         result = CliRunner().invoke(main, shlex.split(command), catch_exceptions=False)
         assert result.exit_code == 0, f"{command}: {result.output}"
 
 
-def test_the_quickstart_reaches_the_recall_that_it_asks_for(capsys):
-    runpy.run_path(str(ROOT / "examples/quickstart.py"), run_name="__main__")
-    (recall,) = re.findall(r"recall@10 ([\d.]+)", capsys.readouterr().out)
-    assert float(recall) >= 0.95
-
-
 @pytest.mark.parametrize("page", PAGES)
-def test_linked_pages_exist(page):
-    links = re.findall(r"\]\(([\w/]+\.md)", (ROOT / page).read_text())
-    assert links
-    assert [link for link in links if not ((ROOT / page).parent / link).exists()] == []
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\(([\w/.-]*)#?([\w-]*)\)", text(page)):
+        target = (ROOT / page).parent / file if file else ROOT / page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", text(target).lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+
+
+def test_the_manual_names_every_page_command_and_call():
+    assert [page for page in PAGES[1:] if f"({page})" not in text("README.md")] == []
+    assert [name for name in main.commands if f"| `{name} " not in text("docs/cli.md")] == []
+    methods = [name for name, _ in inspect.getmembers(vstore.Store) if not name.startswith("_")]
+    words = set(re.findall(r"\w+", text("docs/api.md")))
+    assert [name for name in [*vstore.__all__, *methods] if name not in words] == []

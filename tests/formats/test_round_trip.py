@@ -9,7 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import vstore
-from vstore.exporting import export_view
 
 WHOLE_ROWS = [".jsonl", ".csv", ".tsv", ".parquet", ".hdf5"]
 AWKWARD_TEXT = [
@@ -35,11 +34,6 @@ ids = st.one_of(
 )
 
 
-def export(store, file, where=None):
-    with store.snapshot() as view:
-        return export_view(view, store.attrs, file, where, None)
-
-
 def exactly(value):
     """Tells 1 from 1.0 and True, and finds NaN equal to itself."""
     if isinstance(value, dict):
@@ -57,7 +51,7 @@ def test_ids_and_metadata_come_back_the_same(suffix, ids, metadata):
         file = Path(folder, "rows" + suffix)
         with vstore.open(Path(folder, "a"), dim=3) as store:
             store.add(ids, np.eye(3), metadata)
-            assert export(store, file) == 3
+            assert store.export(file) == 3
         vstore.import_file(Path(folder, "b"), file)
         with vstore.open(Path(folder, "b")) as copy:
             assert [row.id for row in copy.scan()] == ids
@@ -72,7 +66,7 @@ def test_vectors_come_back_bit_for_bit(tmp_path, suffix, dtype):
     vectors[:2] = [[-0.0, 1e-42], [1, -0.0]]
     with vstore.open(tmp_path / "a", dim=2, dtype=dtype) as store:
         store.add(range(len(vectors)), vectors)
-        export(store, tmp_path / f"rows{suffix}")
+        store.export(tmp_path / f"rows{suffix}")
     vstore.import_file(tmp_path / "b", tmp_path / f"rows{suffix}", dtype=dtype)
     with vstore.open(tmp_path / "b") as copy:
         assert b"".join(row.vector.tobytes() for row in copy.scan()) == vectors.tobytes()
@@ -84,7 +78,7 @@ def test_binary_tables_keep_the_settings(tmp_path, suffix, rows):
     with vstore.open(tmp_path / "a", dim=2, metric="dot", dtype="float16") as store:
         store.add(range(rows), np.ones((rows, 2)))
         store.attrs["model"] = b"m"
-        export(store, tmp_path / f"rows{suffix}")
+        store.export(tmp_path / f"rows{suffix}")
     vstore.import_file(tmp_path / "b", tmp_path / f"rows{suffix}")
     with vstore.open(tmp_path / "b") as copy:
         assert (copy.dim, copy.metric, copy.dtype, len(copy)) == (2, "dot", "float16", rows)
@@ -96,7 +90,7 @@ def test_exported_text_is_never_a_formula(tmp_path, load):
     rows = [(text, [1], {"note": text, text: 1, "low": -np.inf}) for text in formulas]
     with vstore.open(tmp_path / "a", dim=1) as store:
         store.add(*zip(*rows, strict=True))
-        export(store, tmp_path / "a.csv")
+        store.export(tmp_path / "a.csv")
     with (tmp_path / "a.csv").open(newline="") as file:
         header, *lines = csv.reader(file)
     assert header == ["id", "vector", "note", "low", "metadata"]
@@ -108,8 +102,8 @@ def test_exported_text_is_never_a_formula(tmp_path, load):
 def test_a_refused_export_leaves_the_old_file(tmp_path, load):
     with vstore.open(tmp_path / "a", dim=1) as store:
         store.add([0, 1], [[255], [256]])
-        assert export(store, tmp_path / "a.bvecs", {"$id": 0}) == 1
+        assert store.export(tmp_path / "a.bvecs", {"$id": 0}) == 1
         with pytest.raises(vstore.InvalidInputError, match=r"row 1: .*uint8.*256"):
-            export(store, tmp_path / "a.bvecs")
+            store.export(tmp_path / "a.bvecs")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "a.bvecs"]
     assert load("a.bvecs") == [(0, [255], {})]

@@ -103,11 +103,12 @@ def test_a_pandas_index_holds_the_ids(tmp_path, load):
         ({"id": -1, "vector": [1, 2]}, "1 values; got 2"),
         ({"id": -1, "vector": [None]}, "finite"),
         ({"id": None, "vector": [1]}, "an id"),
-        ({"id": 0, "vector": [1]}, "exists already"),
+        ({"id": 0, "vector": [1]}, "the id 0"),
     ],
 )
-def test_a_bad_row_of_a_later_batch_is_named(tmp_path, load, last, cause):
-    rows = [{"id": row, "vector": [1.0], "x": 0} for row in range(17_000)]
+@pytest.mark.parametrize("metadata", [{}, {"x": 0}])
+def test_a_bad_row_of_a_later_batch_is_named(tmp_path, load, last, cause, metadata):
+    rows = [{"id": row, "vector": [1.0], **metadata} for row in range(17_000)]
     parquet.write_table(pa.Table.from_pylist([*rows, last]), tmp_path / "a.parquet")
     with pytest.raises(vstore.InvalidInputError, match=f"a.parquet: row 17000.*{cause}"):
         load("a.parquet")

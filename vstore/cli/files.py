@@ -9,7 +9,6 @@ import vstore
 from vstore.cli.arguments import ANY_PATH, json_option, store_argument, where_option
 from vstore.cli.failures import Command
 from vstore.cli.output import print_json, progress_bars
-from vstore.exporting import export_view
 from vstore.formats import SUFFIXES, holds_only_vectors
 from vstore.metrics import METRIC_NAMES
 
@@ -72,12 +71,8 @@ def export(path: Path, file: Path, where: Any, as_json: bool) -> None:
     FILE is replaced once it is complete. JSON Lines, CSV, TSV, Parquet and HDF5 hold whole rows;
     the other formats hold only the vectors.
     """
-    with (
-        vstore.open(path, readonly=True) as store,
-        progress_bars() as progress,
-        store.snapshot() as view,
-    ):
-        rows = export_view(view, store.attrs, file, where, progress)
+    with vstore.open(path, readonly=True) as store, progress_bars() as progress:
+        rows = store.export(file, where, progress=progress)
     if as_json:
         print_json({"rows": rows})
     elif holds_only_vectors(file):

@@ -12,7 +12,7 @@ import numpy as np
 from vstore.errors import InvalidInputError
 from vstore.extras import require
 from vstore.formats import fbin, npy, vecs
-from vstore.formats.batches import Choices, Contents, Source
+from vstore.formats.batches import Choices, Contents, Source, read_ahead
 from vstore.formats.mapping import Matrix
 from vstore.vectors import Array
 
@@ -41,9 +41,7 @@ def read_vectors(file: str | os.PathLike[str], *, queries: bool = False) -> Arra
     path = Path(file)
     with naming(path):
         if holds_only_vectors(path):
-            matrix = _MAPPERS[_suffix(path)](_regular(path))
-            matrix.check(slice(0, len(matrix.rows)))
-            return matrix.rows
+            return _MAPPERS[_suffix(path)](_regular(path)).vectors()
         choices = Choices(vector_column="test" if queries and _suffix(path) in _HDF5 else None)
         blocks = [batch.vectors for batch in open_source(path, choices).batches]
         if len({block.shape[1] for block in blocks}) != 1:
@@ -56,7 +54,8 @@ def open_source(path: Path, choices: Choices) -> Source:
         return _table_format(path)[0](_regular(path), choices)
     if choices.id_column is not None or choices.vector_column is not None:
         raise InvalidInputError("this format has no columns to choose from")
-    return Source(_MAPPERS[_suffix(path)](_regular(path)).batches())
+    matrix = _MAPPERS[_suffix(path)](_regular(path))
+    return Source(read_ahead(matrix.batches()), bare_rows=len(matrix.records))
 
 
 def writer_for(path: Path) -> _Writer:

@@ -47,7 +47,7 @@ def table_batch(table: Any, roles: Roles, first_row: int = 0) -> Batch:
         vectors = np.column_stack([_numbers(table[name], name) for name in roles.vector])
     return Batch(
         vectors,
-        None if roles.id is None else _ids(table[roles.id], first_row),
+        None if roles.id is None else column_ids(table[roles.id], first_row),
         table_metadata(table, roles.metadata) if roles.metadata else None,
     )
 
@@ -109,7 +109,7 @@ def _numbers(column: Any, name: str) -> Array:
     return values
 
 
-def _ids(column: Any, first_row: int) -> Any:
+def column_ids(column: Any, first_row: int = 0) -> Any:
     _refuse_nulls(column, "an id", first_row)
     if types.is_integer(column.type):
         return column.to_numpy()

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any, Final
 
@@ -9,9 +11,8 @@ from vstore.errors import InvalidInputError
 from vstore.formats.json_values import from_json, to_json
 from vstore.vectors import Array
 
-# Vectors that a batch holds: arrays, and text that is parsed into Python objects.
-ARRAY_BATCH_BYTES: Final = 32 << 20
-TEXT_BATCH_BYTES: Final = 8 << 20
+# Of vectors, or of the text that they are read from.
+BATCH_BYTES: Final = 8 << 20
 # Metadata takes far more room as dicts than in its file.
 MAX_DICTS: Final = 16_384
 
@@ -67,6 +68,9 @@ class Source:
 
     batches: Generator[Batch, None, None]
     settings: Settings = field(default_factory=Settings)
+    # Known ahead for a file that has no metadata, and int ids or none: its rows, and those ids.
+    bare_rows: int | None = None
+    bare_ids: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -81,8 +85,17 @@ class Contents:
     settings: Settings
 
 
-def batch_rows(dim: int, batch_bytes: int = ARRAY_BATCH_BYTES) -> int:
-    return max(1, batch_bytes // (4 * max(dim, 1)))
+def batch_rows(dim: int) -> int:
+    return max(1, BATCH_BYTES // (4 * max(dim, 1)))
+
+
+def read_ahead(batches: Generator[Batch, None, None]) -> Generator[Batch, None, None]:
+    """Reads the next batch on a thread while the caller writes this one."""
+    with closing(batches), ThreadPoolExecutor(1, "vstore-reader") as reader:
+        coming = reader.submit(next, batches, None)
+        while batch := coming.result():
+            coming = reader.submit(next, batches, None)
+            yield batch
 
 
 def spans(rows: int, step: int) -> Iterator[slice]:

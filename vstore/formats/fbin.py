@@ -26,7 +26,8 @@ def map_fbin(path: Path) -> Matrix:
             f"expected a dimension of 1 to {MAX_DIM}; got {dim} (is this really {path.suffix[1:]}?)"
         )
     check_size(len(data) - _HEADER.size, (rows, dim), dtype.itemsize)
-    return Matrix(data, np.frombuffer(data, dtype, rows * dim, _HEADER.size).reshape(rows, dim))
+    values = np.frombuffer(data, dtype, rows * dim, _HEADER.size)
+    return Matrix(path, values.reshape(rows, dim), _HEADER.size)
 
 
 def write_fbin(path: Path, contents: Contents) -> None:

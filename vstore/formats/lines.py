@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TextIO
 import numpy as np
 
 from vstore.errors import InvalidInputError
-from vstore.formats.batches import MAX_DICTS, TEXT_BATCH_BYTES, Batch, Metadata
+from vstore.formats.batches import BATCH_BYTES, MAX_DICTS, Batch, Metadata
 from vstore.vectors import Array
 
 
@@ -52,7 +52,7 @@ def text_batches(
                 )
             rows.append(row)
             done = file.buffer.tell()
-            if done - start >= TEXT_BATCH_BYTES or len(rows) == MAX_DICTS:
+            if done - start >= BATCH_BYTES or len(rows) == MAX_DICTS:
                 yield batch(start := done)
     if rows:
         yield batch(size)

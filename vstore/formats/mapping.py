@@ -1,4 +1,4 @@
-"""Input files that hold one matrix, and are read through a memory map."""
+"""Input files that hold one matrix."""
 
 import mmap
 from collections.abc import Callable, Generator
@@ -14,18 +14,28 @@ from vstore.vectors import Array
 
 @dataclass(frozen=True, eq=False)
 class Matrix:
-    data: mmap.mmap
-    rows: Array
-    # Checks what the format keeps beside these rows.
-    check: Callable[[slice], None] = lambda _: None
+    path: Path
+    # Mapped, with one entry a row, from `offset` in the file.
+    records: Array
+    offset: int
+    # Gives the vectors in some records, the first of which has this number, and checks the rest.
+    unpack: Callable[[Array, int], Array] = lambda records, _: records
+
+    def vectors(self) -> Array:
+        return self.unpack(self.records, 0)
 
     def batches(self) -> Generator[Batch, None, None]:
-        rows, dim = self.rows.shape
-        for span in spans(rows, batch_rows(dim)):
-            self.check(span)
-            yield Batch(self.rows[span], progress=(span.stop, rows))
-            # Pages that were read would count as this process's memory until it ends.
-            self.data.madvise(mmap.MADV_DONTNEED)
+        """Reads the file, because mapped pages would count as this process's memory."""
+        rows, dim = len(self.records), self.unpack(self.records[:0], 0).shape[1]
+        with self.path.open("rb") as file:
+            file.seek(self.offset)
+            for span in spans(rows, batch_rows(dim)):
+                records = self.records[span]
+                if self.records.flags.c_contiguous:
+                    records = np.empty_like(records)
+                    if file.readinto(records.view(np.uint8).data) != records.nbytes:
+                        raise InvalidInputError("the file was cut short while it was read")
+                yield Batch(self.unpack(records, span.start), progress=(span.stop, rows))
 
 
 def map_file(path: Path) -> mmap.mmap:

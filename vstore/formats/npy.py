@@ -26,7 +26,8 @@ def map_npy(path: Path) -> Matrix:
         raise InvalidInputError(f"expected the shape (rows, dim); got {shape}")
     check_size(len(data) - data.tell(), shape, dtype.itemsize, by_rows=not column_major)
     values = np.frombuffer(data, dtype, math.prod(shape), data.tell())
-    return Matrix(data, np.atleast_2d(values.reshape(shape, order="F" if column_major else "C")))
+    rows = np.atleast_2d(values.reshape(shape, order="F" if column_major else "C"))
+    return Matrix(path, rows, data.tell())
 
 
 def write_npy(path: Path, contents: Contents) -> None:

@@ -11,20 +11,38 @@ from pyarrow import parquet
 
 from vstore.errors import InvalidInputError
 from vstore.formats import arrow_reading, arrow_writing
-from vstore.formats.batches import MAX_DICTS, Batch, Choices, Contents, Settings, Source, batch_rows
+from vstore.formats.batches import (
+    MAX_DICTS,
+    Batch,
+    Choices,
+    Contents,
+    Settings,
+    Source,
+    batch_rows,
+    read_ahead,
+)
 from vstore.formats.fields import plan_fields
-from vstore.formats.roles import ID, VECTOR
+from vstore.formats.roles import ID, VECTOR, Roles
 
 _SETTINGS_KEY: Final = b"vstore"
 # Without a buffer, a whole row group is read at once, and one may be the whole file.
 _BUFFER_BYTES: Final = 1 << 20
-_BATCH_BYTES: Final = 8 << 20
 
 
 def read_parquet(path: Path, choices: Choices) -> Source:
     with _opened(path) as file:
-        saved = (file.schema_arrow.metadata or {}).get(_SETTINGS_KEY)
-    return Source(_batches(path, choices), Settings.decode(saved))
+        schema, rows = file.schema_arrow, file.metadata.num_rows
+        settings = Settings.decode((schema.metadata or {}).get(_SETTINGS_KEY))
+        first = next(file.iter_batches(1)) if rows else schema.empty_table()
+        first = arrow_reading.with_range_index(first, schema)
+        roles = arrow_reading.table_roles(first, choices)
+        sample = arrow_reading.table_batch(first, roles)
+        batches = read_ahead(_batches(path, roles, sample))
+        has_int_ids = roles.id in schema.names and pa.types.is_integer(schema.field(roles.id).type)
+        if roles.metadata or not (has_int_ids or roles.id is None):
+            return Source(batches, settings)
+        ids = arrow_reading.column_ids(file.read([roles.id])[0]) if has_int_ids else None
+        return Source(batches, settings, rows, ids)
 
 
 def write_parquet(path: Path, contents: Contents) -> None:
@@ -61,21 +79,14 @@ def _opened(path: Path) -> Iterator[Any]:
         raise InvalidInputError(f"cannot be read as Parquet: {error}") from error
 
 
-def _batches(path: Path, choices: Choices) -> Generator[Batch, None, None]:
+def _batches(path: Path, roles: Roles, sample: Batch) -> Generator[Batch, None, None]:
     with _opened(path) as file:
-        schema, total = file.schema_arrow, file.metadata.num_rows
-        first = next(file.iter_batches(1)) if total else schema.empty_table()
-        first = arrow_reading.with_range_index(first, schema)
-        roles = arrow_reading.table_roles(first, choices)
-        sample = arrow_reading.table_batch(first, roles)
-        dim = sample.vectors.shape[1]
+        schema, total, dim = file.schema_arrow, file.metadata.num_rows, sample.vectors.shape[1]
         if dim and not total:
             yield sample
-        step = batch_rows(dim, _BATCH_BYTES)
         done = 0
-        for part in file.iter_batches(min(step, MAX_DICTS) if roles.metadata else step):
-            batch = arrow_reading.table_batch(
-                arrow_reading.with_range_index(part, schema, done), roles, done
-            )
+        for part in file.iter_batches(min(batch_rows(dim), MAX_DICTS)):
+            table = arrow_reading.with_range_index(part, schema, done)
+            batch = arrow_reading.table_batch(table, roles, done)
             done += len(part)
             yield replace(batch, progress=(done, total))

@@ -28,17 +28,18 @@ def map_vecs(path: Path) -> Matrix:
     whole_rows, spare_bytes = divmod(len(data), record.itemsize)
     records = np.frombuffer(data, record, whole_rows)
 
-    def check(span: slice) -> None:
-        for row in span.start + np.flatnonzero(records["dim"][span] != dim)[:1]:
-            raise _wrong_header(path, row, f"{dim}, as in row 0", records["dim"][row])
+    def unpack(part: Array, first_row: int) -> Array:
+        for row in np.flatnonzero(part["dim"] != dim)[:1]:
+            raise _wrong_header(path, first_row + row, f"{dim}, as in row 0", part["dim"][row])
+        return part["components"]
 
     if spare_bytes:
-        check(slice(0, whole_rows))  # A wrong header is the likelier cause.
+        unpack(records, 0)  # A wrong header is the likelier cause.
         raise InvalidInputError(
             f"truncated, or has trailing bytes: expected {record.itemsize} bytes "
             f"in row {whole_rows}; got {spare_bytes}"
         )
-    return Matrix(data, records["components"], check)
+    return Matrix(path, records, 0, unpack)
 
 
 def write_vecs(path: Path, rows: Array) -> None:

@@ -1,0 +1,95 @@
+"""Tables into writes and out of results, and how results are shown."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import vstore
+
+COLUMNS = {"id": ["007", "b"], "vector": [[1.0, 0.0], [0.0, 2.0]], "year": [2020, 2021]}
+ROWS = [("007", [1, 0], {"year": 2020}), ("b", [0, 2], {"year": 2021})]
+
+
+@pytest.fixture
+def store(tmp_path):
+    with vstore.open(tmp_path, dim=2) as store:
+        yield store
+
+
+@pytest.mark.parametrize("table", [pa.table, pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda store, table: store.add(table(COLUMNS)),
+        lambda store, table: store.upsert(
+            table(dict(zip(["a", "b", "year"], COLUMNS.values(), strict=True))),
+            id_column="a",
+            vector_column="b",
+        ),
+        lambda store, table: store.upsert(
+            table(COLUMNS)["id"], table(COLUMNS)["vector"], table({"year": COLUMNS["year"]})
+        ),
+    ],
+)
+def test_tables_go_in(store, rows_in, table, write):
+    write(store, table)
+    assert rows_in(store.path) == ROWS
+
+
+def test_a_slice_of_a_frame_keeps_its_ids_and_drops_its_index(store, rows_in):
+    frame = pd.DataFrame(COLUMNS, index=[5, 3])
+    store.upsert(frame[frame.year > 2021])
+    store.upsert(frame[frame.year > 2020])
+    store.upsert(pa.table(COLUMNS).slice(0, 1))
+    assert rows_in(store.path) == ROWS[::-1]
+
+
+@pytest.mark.parametrize(
+    ("columns", "cause"),
+    [
+        ({"vector": [[1, 2]]}, "id_column"),
+        ({"id": [1], "name": ["a"]}, "vector_column"),
+        ({"id": [1, 2], "vector": [[1, 2], [3]]}, "row 1: expected 2 values"),
+        ({"id": [1, "a"], "vector": [[1, 2], [3, 4]]}, "column id"),
+        ({"id": [1.5], "vector": [[1, 2]]}, "1.5"),
+    ],
+)
+def test_a_bad_table_is_refused(store, columns, cause):
+    with pytest.raises(vstore.InvalidInputError, match=cause):
+        store.add(pd.DataFrame(columns))
+    assert len(store) == 0
+
+
+def test_scans_and_hits_come_out(store):
+    assert store.scan().to_pandas().columns.tolist() == ["id", "vector"]
+    store.add(pa.table(COLUMNS))
+    assert pa.table(store.scan()).to_pydict() == COLUMNS
+    assert store.scan({"year": 2021}).to_pandas()["id"].tolist() == ["b"]
+    hits = store.search([0, 0])
+    assert hits.to_polars().to_dict(as_series=False) == COLUMNS | {"distance": [1, 2]}
+    assert hits[:1].to_polars(vectors=False).rows() == [("007", 1, 2020)]
+    batch = store.search_many([[0, 2], [1, 0]], k=1).to_arrow(vectors=False)
+    assert batch.to_pylist() == [
+        {"id": "b", "query": 0, "distance": 0, "year": 2021},
+        {"id": "007", "query": 1, "distance": 0, "year": 2020},
+    ]
+
+
+def test_metadata_that_fits_no_column_is_kept_as_json(store):
+    store.add([1, 2], np.eye(2), [{"n": 1, "x": 1, "distance": 9}, {"n": 2.5, "x": "a"}])
+    assert store.search([1, 0]).to_arrow(vectors=False).drop(["distance"]).to_pylist() == [
+        {"id": 1, "n": 1, "metadata": '{"x": 1, "distance": 9}'},
+        {"id": 2, "n": 2.5, "metadata": '{"x": "a"}'},
+    ]
+
+
+def test_a_notebook_shows_stored_text_as_text(store):
+    store.add("<img>", [1, 0], {"note": "<script>"})
+    index = store.build("flat", name="<i>")
+    hits_page = store.search([0, 0])._repr_html_()
+    assert "<td>&lt;img&gt;</td><td>1</td>" in hits_page
+    assert "<script>" not in hits_page
+    assert "<td>indexes.&lt;i&gt;.kind</td><td>flat</td>" in store._repr_html_()
+    assert str(index).splitlines()[0].split() == ["kind", "flat"]
