@@ -16,12 +16,12 @@ from numpy.typing import DTypeLike
 
 from vstore import formats
 from vstore.api.ids import check_distinct_ids, check_id
-from vstore.api.matrices import as_matrix, checked_blocks
 from vstore.api.writing import Transaction
 from vstore.engine import edits
 from vstore.errors import InvalidInputError, StoreNotFoundError
 from vstore.exporting import check_file, has_text_ids
 from vstore.formats.batches import Batch, Choices, Source
+from vstore.matrices import as_matrix, checked_blocks
 from vstore.progress import ProgressOption, check_progress
 from vstore.storage.staging import publish, staging_folder
 from vstore.store import Store
