@@ -1,17 +1,19 @@
 """Exact assignment: 8-bit products rule out nearly every centroid, and float64 settles the rest."""
 
+import functools
 from typing import Final, NamedTuple
 
 import numpy as np
 
-from vstore.clustering.points import Assign, Labelling, consider, start_point
-from vstore.codes.centres import encode_centres
+from vstore.clustering.points import Assign, Labelling, consider, distinct, start_point
+from vstore.codes.centres import middle
 from vstore.codes.lists import BLOCK
 from vstore.codes.screen import (
     Probe,
     Screen,
     aim,
     bounds_at,
+    encode,
     new_probes,
     nth_probe,
     offset_of,
@@ -25,6 +27,7 @@ from vstore.kernels.pointers import Doubles, Floats
 from vstore.kernels.rows import Rows, rows_for
 from vstore.kernels.scratch import close_scratch, open_scratch, reserve
 from vstore.kernels.structs import pin
+from vstore.kernels.workers import Workers
 from vstore.vectors import Array, Vectors
 
 # This many points share one pass over the centroids' codes.
@@ -90,6 +93,6 @@ def _assign(space: Rows, screen: Screen, task: Labelling, start: int, stop: int)
 
 
 def assign_exactly(centroids: Array) -> Assign:
-    space = pin(rows_for(Vectors.of(centroids, "euclidean")))
-    screen = pin(screen_of(encode_centres(centroids, centroids.shape[1])))
-    return lambda task, start, stop: _assign.unchecked(space, screen, task, start, stop)
+    space = rows_for(Vectors.of(centroids, "euclidean"))
+    screen = screen_of(encode(space, distinct(centroids), middle(centroids), Workers()))
+    return functools.partial(_assign.unchecked, pin(space), pin(screen))

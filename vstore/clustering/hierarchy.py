@@ -1,12 +1,11 @@
 """Hierarchical k-means: sqrt(k) groups, each split by its size. A pass costs sqrt(k), not k."""
 
 import math
-from collections.abc import Callable
 from typing import Final
 
 import numpy as np
 
-from vstore.clustering.lloyd import Clustering, Rules, label, run
+from vstore.clustering.lloyd import Clustering, IterationStats, Rules, label, run
 from vstore.clustering.points import Points
 from vstore.codes.lists import grouping_order
 from vstore.kernels.scratch import aligned_zeros
@@ -33,7 +32,7 @@ def _shares(sizes: Array, k: int) -> Array:
 def split_hierarchically(
     points: Points,
     k: int,
-    rules_for: Callable[[], Rules],
+    rules: Rules,
     iterations: int,
     rng: np.random.Generator,
     workers: Workers,
@@ -42,8 +41,8 @@ def split_hierarchically(
     count, quiet = round(math.sqrt(k)), Workers(workers.threads)
     drawn = points.draw(count * _POINTS_PER_GROUP, rng)
     groups = Clustering.at_random(points.at(drawn), count, rng)
-    groups = run(groups, rules_for(), _GROUP_ITERATIONS, rng, quiet).widened(points, drawn)
-    label(groups, rules_for().assigner, workers, "grouping")
+    groups = run(groups, rules, _GROUP_ITERATIONS, rng, quiet).widened(points, drawn)
+    label(groups, rules.assigner, workers, "grouping")
 
     sizes = groups.sizes()
     members = np.split(grouping_order(groups.labels, count), np.cumsum(sizes)[:-1])
@@ -51,15 +50,29 @@ def split_hierarchically(
     firsts, rngs = np.cumsum(shares) - shares, rng.spawn(count)
     whole = Clustering.at(points, aligned_zeros((k, points.rows.padded_dim), np.float32))
 
+    histories: list[list[IterationStats]] = [[] for _ in range(count)]
+
     def split(group: int, workers: Workers) -> None:
         part = Clustering.at_random(points.at(members[group]), shares[group], rngs[group])
-        run(part, rules_for(), iterations, rngs[group], workers)
+        histories[group] = run(part, rules, iterations, rngs[group], workers).history
         whole.centroids[firsts[group] : firsts[group] + shares[group]] = part.centroids
         whole.labels[members[group]] = part.labels + firsts[group]
 
     large = sizes * points.rows.padded_dim > _LARGE_GROUP
-    for group in np.flatnonzero(large):
+    for group in np.flatnonzero(large).tolist():
         split(group, quiet)
     others = np.flatnonzero(~large & (sizes > 0))
     workers.run(lambda at, _: split(others[at], Workers()), len(others), 1, "splitting")
+    whole.history = _summed([history for history in histories if history])
     return whole
+
+
+def _summed(histories: list[list[IterationStats]]) -> list[IterationStats]:
+    """A group that stopped early keeps its last objective."""
+    summed = []
+    for done in range(max(map(len, histories))):
+        running = [history[done] for history in histories if done < len(history)]
+        objective = sum(history[: done + 1][-1].obj for history in histories)
+        shift, moved = sum(each.shift for each in running), sum(each.nsplit for each in running)
+        summed.append(IterationStats(done + 1, objective, shift, moved))
+    return summed

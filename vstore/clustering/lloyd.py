@@ -1,7 +1,8 @@
 """The Lloyd loop: label every point, move each centroid to its points' mean, and repeat."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Final
 
 import numpy as np
@@ -24,8 +25,18 @@ _POINT_COST: Final = 256
 _ALIGNMENT: Final = 64
 # Balancing moves the clusters below this share of the mean size.
 _SMALL_SHARE: Final = 0.25
+# The last iterations do not balance, so that the moved centroids settle.
+_SETTLING_ITERATIONS: Final = 2
 # How far from a large cluster's centroid, towards one of its points, a moved centroid starts.
 _NUDGE: Final = 1 / 64
+
+
+@dataclass(frozen=True)
+class IterationStats:
+    iteration: int  # from 1
+    obj: float  # the objective, before this iteration's update
+    shift: float  # the squared distance that the centroids then moved, in all
+    nsplit: int  # how many of them were reseeded
 
 
 @dataclass(eq=False)
@@ -34,6 +45,7 @@ class Clustering:
     centroids: Array
     labels: Array
     distances: Array  # squared, as of the last labelling
+    history: list[IterationStats] = field(default_factory=list)
 
     @classmethod
     def at(cls, points: Points, centroids: Array, hints: Array | None = None) -> "Clustering":
@@ -47,7 +59,7 @@ class Clustering:
     def widened(self, points: Points, positions: Array) -> "Clustering":
         """The same centroids over `points`, among which the present ones lie at `positions`."""
         wider = Clustering.at(points, self.centroids)
-        wider.labels[positions] = self.labels
+        wider.labels[positions], wider.history = self.labels, self.history
         return wider
 
     def sizes(self) -> Array:
@@ -59,8 +71,11 @@ class Rules:
     assigner: Assigner
     # Keeps centroids at unit length.
     spherical: bool = False
-    # Moves small clusters beside large ones, in all but the last two iterations.
+    # Moves small clusters beside large ones.
     balanced: bool = False
+    # Stops once the objective changes by this share, or less.
+    early_stop: float = 0
+    watch: Callable[[IterationStats], None] = lambda stats: None
 
 
 def label(
@@ -103,34 +118,44 @@ def _aligned(count: int) -> int:
     return max(count // _ALIGNMENT, 1) * _ALIGNMENT
 
 
-def iterate(
-    state: Clustering, rules: Rules, iterations: int, rng: np.random.Generator, workers: Workers
-) -> Iterator[int]:
-    """Runs the loop on `state`. After each update, yields how many centroids were reseeded."""
-    for done in range(iterations):
-        workers.report("clustering", done, iterations)
-        sums = aligned_zeros(state.centroids.shape, np.float64)
-        label(state, rules.assigner, workers, sums=sums)
-        sizes = state.sizes()
-        centroids = aligned_copy(state.centroids)
-        np.divide(sums, sizes[:, None], out=centroids, where=sizes[:, None] > 0)
-        if rules.balanced and done < iterations - 2:
-            moved = _balance(state, sizes, centroids, rng)
-        else:
-            moved = _reseed(state, sizes, centroids)
-        if rules.spherical:
-            _normalise(centroids, state.centroids)
-        state.centroids = centroids
-        yield moved
-    workers.report("clustering", iterations, iterations)
-
-
 def run(
     state: Clustering, rules: Rules, iterations: int, rng: np.random.Generator, workers: Workers
 ) -> Clustering:
-    for _ in iterate(state, rules, iterations, rng, workers):
-        pass
+    """Runs the loop on `state`, whose labels end one update behind its centroids."""
+    if rules.spherical:
+        _normalise(state.centroids, state.centroids)
+    last = math.nan
+    for done in range(iterations):
+        workers.report("clustering", done, iterations)
+        balancing = rules.balanced and done < iterations - _SETTLING_ITERATIONS
+        stats = _iterate(state, rules, rng if balancing else None, workers)
+        rules.watch(stats)
+        state.history.append(stats)
+        if abs(last - stats.obj) <= rules.early_stop * last:
+            break
+        last = stats.obj
+    workers.report("clustering", iterations, iterations)
     return state
+
+
+def _iterate(
+    state: Clustering, rules: Rules, balancing: np.random.Generator | None, workers: Workers
+) -> IterationStats:
+    previous = state.centroids
+    sums = aligned_zeros(previous.shape, np.float64)
+    label(state, rules.assigner, workers, sums=sums)
+    sizes, centroids = state.sizes(), aligned_copy(previous)
+    np.divide(sums, sizes[:, None], out=centroids, where=sizes[:, None] > 0)
+    if balancing:
+        moved = _balance(state, sizes, centroids, balancing)
+    else:
+        moved = _reseed(state, sizes, centroids)
+    if rules.spherical:
+        _normalise(centroids, previous)
+    state.centroids = centroids
+    objective = state.distances.sum(dtype=np.float64)
+    shift = np.square(centroids - previous).sum(dtype=np.float64)
+    return IterationStats(len(state.history) + 1, float(objective), float(shift), moved)
 
 
 def _reseed(state: Clustering, sizes: Array, centroids: Array) -> int:
@@ -138,10 +163,12 @@ def _reseed(state: Clustering, sizes: Array, centroids: Array) -> int:
     empty = np.flatnonzero(sizes == 0)
     if not len(empty):
         return 0
-    farthest = np.sort(np.argpartition(state.distances, -len(empty))[-len(empty) :])
-    farthest = farthest[state.distances[farthest] > 0]
-    centroids[empty[: len(farthest)]] = state.points.at(farthest).matrix()
-    return len(farthest)
+    # One point for each distance, or a point's duplicates would take all the centroids.
+    least = np.unique(state.distances)[-len(empty) :][0]
+    far = np.flatnonzero((state.distances >= least) & (state.distances > 0))
+    chosen = np.sort(far[np.unique(state.distances[far], return_index=True)[1]])
+    centroids[empty[: len(chosen)]] = state.points.at(chosen).matrix()
+    return len(chosen)
 
 
 def _balance(state: Clustering, sizes: Array, centroids: Array, rng: np.random.Generator) -> int:

@@ -10,6 +10,7 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
+from vstore.codes.lists import PADDING, Lists
 from vstore.kernels.across import total
 from vstore.kernels.compiler import kernel, routine, step
 from vstore.kernels.lanes import convert, load, multiply_add, splat, store
@@ -54,7 +55,7 @@ class Points:
 class Labelling(NamedTuple):
     rows: Rows
     numbers: Longs
-    count: int
+    size: int
     centroids: Floats
     labels: Ints  # on entry each point's last label, or UNLABELLED
     distances: Floats  # squared, to the labelled centroid
@@ -66,9 +67,18 @@ Assign = Callable[[Pinned, int, int], object]
 Assigner = Callable[[Array], Assign]
 
 
+def distinct(centroids: Array) -> Lists:
+    """Each centroid in the slot of its number, but for repeats, which could never be nearer."""
+    whole_rows = centroids.view(f"V{centroids[0].nbytes}").ravel()
+    firsts = np.unique(whole_rows, return_index=True)[1]
+    numbers = np.full(len(centroids), PADDING)
+    numbers[firsts] = firsts
+    return Lists.single(numbers)
+
+
 @step
 def read_point(task: Labelling, position: int, point: Floats) -> None:
-    upcoming = task.numbers[min(position + _LOOKAHEAD, task.count - 1)]
+    upcoming = task.numbers[min(position + _LOOKAHEAD, task.size - 1)]
     prefetch_bytes(vector_at(task.rows, upcoming), task.rows.row_bytes)
     read_working(task.rows, task.numbers[position], point)
 

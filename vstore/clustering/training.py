@@ -34,7 +34,7 @@ def partition(
     drawn = points.draw(max(k * _POINTS_PER_CENTROID, _FEWEST_POINTS), rng)
     sample, rules = points.at(drawn), Rules(assign_exactly, balanced=True)
     if k >= _FEWEST_FOR_HIERARCHY:
-        state = split_hierarchically(sample, k, lambda: rules, SPLIT_ITERATIONS, rng, workers)
+        state = split_hierarchically(sample, k, rules, SPLIT_ITERATIONS, rng, workers)
     else:
         state = Clustering.at_random(sample, k, rng)
     state = run(state, rules, iterations, rng, workers).widened(points, drawn)

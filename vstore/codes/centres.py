@@ -1,4 +1,4 @@
-"""Centroids as a screen of one list, and the choice of the lists that a query should probe."""
+"""The choice of the lists that a query should probe, through a screen of their centres."""
 
 import math
 from collections.abc import Mapping
@@ -41,7 +41,7 @@ _DOUBT: Final = 3
 class Coarse(NamedTuple):
     screen: Screen
     centres: Floats
-    count: int
+    lists: int
 
 
 class Choice(NamedTuple):
@@ -60,19 +60,11 @@ def middle(centres: Array) -> Array:
     return mean
 
 
-def encode_centres(centres: Array, dim: int, by_product: bool = False) -> dict[str, Array]:
-    """A screen's arrays for centres in working form, of which the first `dim` values count."""
-    vectors = Vectors.of(
-        np.ascontiguousarray(centres[:, :dim]), "dot" if by_product else "euclidean"
-    )
-    return encode(
-        rows_for(vectors), Lists.single(np.arange(len(centres))), middle(centres), Workers()
-    )
-
-
 def coarse_arrays(rows: Rows, centres: Array) -> dict[str, Array]:
-    screen = encode_centres(centres, rows.dim, rows.metric == DOT)
-    return {"centres": centres} | {_PREFIX + name: array for name, array in screen.items()}
+    unpadded = np.ascontiguousarray(centres[:, : rows.dim])
+    space = rows_for(Vectors.of(unpadded, "dot" if rows.metric == DOT else "euclidean"))
+    screen = encode(space, Lists.single(np.arange(len(centres))), middle(centres), Workers())
+    return {_PREFIX + name: array for name, array in screen.items()}
 
 
 def coarse_of(arrays: Mapping[str, Array]) -> Coarse:
@@ -101,7 +93,7 @@ def _weigh(
         upcoming = coarse.centres + choice.places[min(i + 2, count - 1)] * dim
         prefetch_bytes(cast(upcoming, np.uint8), 4 * dim)
         number = choice.places[i]
-        if number < coarse.count:
+        if number < coarse.lists:
             centre = coarse.centres + number * dim
             if rows.metric == DOT:
                 score = -inner_product(working, centre, dim)

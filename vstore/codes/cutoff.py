@@ -69,3 +69,17 @@ def collect(scores: Floats, count: int, floor: float, ceiling: float, places: In
             found += 1
             mask &= mask - 1
     return found
+
+
+@routine
+def least_place(scores: Floats, count: int) -> int:
+    """The first place of the smallest score."""
+    least = load(scores, BLOCK)
+    for at in range(BLOCK, count, BLOCK):
+        least = minimum(load(scores + at, BLOCK), least)
+    lowest = smallest(least)
+    for at in range(0, count, BLOCK):
+        mask = bits(load(scores + at, BLOCK) == lowest)
+        if mask:
+            return at + lowest_bit(mask)
+    return 0

@@ -6,7 +6,7 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from vstore.codes.lists import BLOCK
-from vstore.codes.product import Table, block_products, new_tables, noise_of, tabulate
+from vstore.codes.product import Table, block_products, new_table, noise_of, tabulate
 from vstore.codes.rabitq import HEADER_BYTES, STRIDE, level_product, middle_level
 from vstore.codes.residuals import ERROR_MASK, ERROR_UNIT, FACTORS_PER_BLOCK, Residuals, turn
 from vstore.codes.scalar import quantise
@@ -36,7 +36,7 @@ def new_sight(scratch: Scratch, coded: Residuals) -> Sight:
     return Sight(
         reserve(scratch, np.float32, dim),
         reserve(scratch, np.float32, dim),
-        new_tables(scratch, coded.product, 1),
+        new_table(scratch, coded.product),
         reserve(scratch, np.int8, dim + STRIDE),
         reserve(scratch, np.float32, _TERMS),
     )

@@ -32,7 +32,7 @@ from vstore.kernels.lanes import (
     store,
 )
 from vstore.kernels.pointers import Bytes, Floats, Longs, cast, prefetch
-from vstore.kernels.scratch import Scratch, reserve
+from vstore.kernels.scratch import Scratch, aligned_zeros, reserve
 from vstore.vectors import Array
 
 _MOST_ENTRIES: Final = 256
@@ -43,6 +43,16 @@ _PAIRS_PER_SUM: Final = 256
 _PREFETCH_BYTES: Final = 2048
 _HALF_BLOCK: Final = BLOCK // 2
 _STEP, _BASE, _NOISE, _TERMS = range(4)
+
+
+class Coding(NamedTuple):
+    """How rows are to be coded."""
+
+    codebook: Array
+    parts: int
+    signs: Array  # of the rotation
+    bits: int = 1  # above one, rows get finer codes too
+    ranked_below: float = 0  # residuals shorter than this are coded for ranking
 
 
 class Product(NamedTuple):
@@ -100,16 +110,24 @@ def encode_parts(product: Product, vector: Floats, codes: Bytes, decoded: Floats
 
 
 @step
-def new_tables(scratch: Scratch, product: Product, count: int) -> Table:
+def new_table(scratch: Scratch, product: Product) -> Table:
     # Any byte of a damaged code stays inside the table.
     floats = reserve(scratch, np.float32, product.parts * product.width + _MOST_ENTRIES)
-    rounded = reserve(scratch, np.uint8, count * 2 * product.depth * TABLE_ENTRIES)
-    return Table(floats, rounded, reserve(scratch, np.float32, count * _TERMS))
+    rounded = reserve(scratch, np.uint8, 2 * product.depth * TABLE_ENTRIES)
+    return Table(floats, rounded, reserve(scratch, np.float32, _TERMS))
+
+
+def empty_tables(product: Product, count: int) -> Table:
+    """Tables for packed codes. They share their floats, which only `tabulate` needs."""
+    return Table(
+        aligned_zeros((product.parts, TABLE_ENTRIES), np.float32),
+        aligned_zeros((count, 2 * product.depth, TABLE_ENTRIES), np.uint8),
+        np.zeros((count, _TERMS), np.float32),
+    )
 
 
 @step
 def nth_table(tables: Table, product: Product, n: int) -> Table:
-    """Several tables share their floats, so only packed codes can use more than one."""
     rounded = tables.rounded + n * 2 * product.depth * TABLE_ENTRIES
     return Table(tables.floats, rounded, tables.terms + n * _TERMS)
 

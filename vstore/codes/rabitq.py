@@ -12,7 +12,8 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
-from vstore.codes.rotation import rotated_dim
+from vstore.codes.product import Coding
+from vstore.codes.rotation import random_signs, rotated_dim
 from vstore.codes.scalar import rounded
 from vstore.kernels.across import total
 from vstore.kernels.compiler import routine, step
@@ -32,8 +33,8 @@ from vstore.kernels.rows import WIDTH
 from vstore.kernels.scratch import aligned_copy
 from vstore.vectors import Array
 
-ROUNDS: Final = 4
-SIGNS_PER_PART: Final = 4
+_ROUNDS: Final = 4
+_SIGNS_PER_PART: Final = 4
 # A header is a float32 bias and a packed scale.
 HEADER_BYTES: Final = 8
 # A plane is read this many bytes at a time, so a query's codes have as many spare places.
@@ -49,11 +50,12 @@ class Finer(NamedTuple):
     spacing: float
 
 
-def sign_codebook(dim: int) -> Array:
-    """The codebook whose entries are all the patterns of signs, in a vector of unit length."""
+def sign_coding(dim: int, bits: int, rng: np.random.Generator) -> Coding:
+    """Its codebook's entries are all the patterns of signs, in a vector of unit length."""
     size = rotated_dim(dim)
-    set_bits = np.arange(TABLE_ENTRIES) >> np.arange(size)[:, None] % SIGNS_PER_PART & 1
-    return aligned_copy(((2 * set_bits - 1) / math.sqrt(size)).astype(np.float32))
+    set_bits = np.arange(TABLE_ENTRIES) >> np.arange(size)[:, None] % _SIGNS_PER_PART & 1
+    codebook = aligned_copy(((2 * set_bits - 1) / math.sqrt(size)).astype(np.float32))
+    return Coding(codebook, size // _SIGNS_PER_PART, random_signs(dim, _ROUNDS, rng), bits)
 
 
 def finer_size(dim: int, bits: int) -> int:

@@ -24,7 +24,7 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from vstore.codes.lists import BLOCK, PADDING, Lists
-from vstore.codes.product import Product, encode_parts, product_of
+from vstore.codes.product import Coding, Product, encode_parts, product_of
 from vstore.codes.rabitq import HEADER_BYTES, Finer, encode_finer, finer_of, finer_size
 from vstore.codes.rotation import Rotation, rotate, rotation_of
 from vstore.codes.scalar import SMALLEST_SCALE, inner_product, subtract
@@ -43,14 +43,6 @@ ERROR_UNIT: Final = 1 / 512
 # Holds g back where a code says almost nothing about its row.
 _LEAST_AGREEMENT: Final = 0.005
 _SLICE_VALUES: Final = 2**21
-
-
-class Coding(NamedTuple):
-    codebook: Array
-    parts: int
-    signs: Array  # of the rotation
-    bits: int = 1  # above one, rows get finer codes too
-    ranked_below: float = 0  # residuals shorter than this are coded for ranking
 
 
 class Residuals(NamedTuple):

@@ -9,11 +9,11 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from vstore.kernels.across import evens, odds
-from vstore.kernels.compiler import routine, step
+from vstore.kernels.compiler import kernel, routine, step
 from vstore.kernels.lanes import load, splat, store
 from vstore.kernels.pointers import Floats
 from vstore.kernels.rows import WIDTH, round_up
-from vstore.kernels.scratch import aligned_copy
+from vstore.kernels.scratch import aligned_copy, aligned_zeros
 from vstore.vectors import Array
 
 _PAIR: Final = 2 * WIDTH
@@ -68,3 +68,19 @@ def rotate(rotation: Rotation, values: Floats, padded_dim: int, spare: Floats) -
         for _ in range(rotation.stages):
             _butterflies(values, rotation.dim, spare)
             values, spare = spare, values
+
+
+@kernel
+def _rotate_rows(
+    rotation: Rotation, matrix: Floats, count: int, stride: int, spare: Floats
+) -> None:
+    for row in range(count):
+        rotate(rotation, matrix + row * stride, rotation.dim, spare)
+
+
+def rotate_rows(rotation: Rotation, matrix: Array, width: int) -> Array:
+    """A rotated copy, padded to `width`, which is `rotation.dim` or more."""
+    turned = aligned_zeros((len(matrix), width), np.float32)
+    turned[:, : matrix.shape[1]] = matrix
+    _rotate_rows(rotation, turned, len(turned), width, aligned_zeros((rotation.dim,), np.float32))
+    return turned

@@ -5,7 +5,8 @@ import numpy as np
 from vstore.clustering.lloyd import Clustering
 from vstore.codes.centres import coarse_of, middle
 from vstore.codes.lists import Lists
-from vstore.codes.residuals import Coding, encode_residuals, residuals_of
+from vstore.codes.product import Coding
+from vstore.codes.residuals import encode_residuals, residuals_of
 from vstore.indexes.coded_search import CodedLists, search
 from vstore.indexes.data import IndexData
 from vstore.indexes.inverted import list_method

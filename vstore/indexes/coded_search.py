@@ -194,14 +194,14 @@ def search(
     rows: Rows, index: CodedLists, queries: Floats, count: int, k: int, effort: int, found: Longs
 ) -> int:
     scratch = open_scratch()
-    coded, coarse, probes = index.coded, index.coarse, min(max(effort, 1), index.coarse.count)
+    coded, coarse, probes = index.coded, index.coarse, min(max(effort, 1), index.coarse.lists)
     query, shortlist = new_queries(scratch, rows, 1), new_shortlists(scratch, k, 1)
     choice, sight = new_choice(scratch, rows, coarse, probes), new_sight(scratch, coded)
     scan = _new_scan(scratch, index.blocks_within[probes])
     rerank = max(min(index.rerank, index.blocks_within[probes] * BLOCK), k) if index.rerank else 0
     ranked = reserve(scratch, np.int64, rerank)
     doubt = _DOUBT + _DOUBT_PER_DOUBLING * math.log2(probes)
-    doubt = 0 if rerank else doubt + _DOUBT_AT_ALL_LISTS * (probes / coarse.count) ** 2
+    doubt = 0 if rerank else doubt + _DOUBT_AT_ALL_LISTS * (probes / coarse.lists) ** 2
     outcome = 0
     for n in range(count):
         if not read_query(queries + n * rows.dim, rows.dim, rows.metric, query):

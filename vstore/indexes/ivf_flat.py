@@ -46,7 +46,7 @@ def search(
     rows: Rows, index: FlatLists, queries: Floats, count: int, k: int, effort: int, found: Longs
 ) -> int:
     scratch = open_scratch()
-    probes = min(max(effort, 1), index.coarse.count)
+    probes = min(max(effort, 1), index.coarse.lists)
     query, shortlist = new_queries(scratch, rows, 1), new_shortlists(scratch, k, 1)
     choice = new_choice(scratch, rows, index.coarse, probes)
     outcome = 0

@@ -6,7 +6,7 @@ import numpy as np
 
 from vstore.clustering.lloyd import Clustering
 from vstore.clustering.training import train_codebook
-from vstore.codes.residuals import Coding
+from vstore.codes.product import Coding
 from vstore.indexes.coded import encode_lists, method
 from vstore.indexes.data import IndexData
 from vstore.indexes.inverted import Shape, index_data, list_parameters, make_lists

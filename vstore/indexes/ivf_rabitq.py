@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from vstore.codes.rabitq import ROUNDS, SIGNS_PER_PART, sign_codebook
-from vstore.codes.residuals import Coding
-from vstore.codes.rotation import random_signs
+from vstore.codes.rabitq import sign_coding
 from vstore.indexes.coded import encode_lists, method
 from vstore.indexes.data import IndexData
 from vstore.indexes.inverted import Shape, index_data, list_parameters, make_lists
@@ -23,8 +21,6 @@ def build(vectors: Vectors, rows: Array, workers: Workers, **given: int) -> Inde
     if not len(rows):
         return index_data("ivf_rabitq", parameters, {}, {}, vectors, 0)
     state, lists = make_lists(vectors, rows, parameters, workers)
-    signs = random_signs(vectors.dim, ROUNDS, np.random.default_rng(parameters["seed"]))
-    codebook = sign_codebook(vectors.dim)
-    coding = Coding(codebook, len(codebook) // SIGNS_PER_PART, signs, bits)
+    coding = sign_coding(vectors.dim, bits, np.random.default_rng(parameters["seed"]))
     arrays, facts = encode_lists(state, lists, coding, workers)
     return index_data("ivf_rabitq", parameters, facts, arrays, vectors, len(rows))

@@ -1,0 +1,77 @@
+"""The k-means classes that give up exact assignment for speed."""
+
+from dataclasses import dataclass
+from typing import Any, Final
+
+import numpy as np
+
+from vstore.clustering.exact import assign_exactly
+from vstore.clustering.hierarchy import split_hierarchically
+from vstore.clustering.lloyd import Clustering, Rules
+from vstore.clustering.model import KMeans, check_flag, check_int, check_share
+from vstore.clustering.points import Assigner, Points
+from vstore.clustering.pruned import PrunedAssigner
+from vstore.clustering.signs import sign_assigner
+from vstore.errors import InvalidInputError
+from vstore.kernels.workers import Workers
+
+# ADSampling's tolerance. Labels from a hierarchy are rough already, and can bear a tighter one.
+_TOLERANCE, _HIERARCHICAL_TOLERANCE = 1.5, 1.1
+_USUAL_FRACTION: Final = 0.3
+# The usual sample has at least this many points for each centroid.
+_POINTS_PER_CENTROID: Final = 128
+
+
+def _check_bits(value: Any, *allowed: int) -> None:
+    if check_int("quantization_bits", value, 0) not in allowed:
+        raise InvalidInputError(f"quantization_bits must be one of {allowed}; got {value!r}")
+
+
+@dataclass(eq=False, kw_only=True)
+class SuperKMeans(KMeans):
+    """Multiplies the first dimensions of a random rotation, and prunes centroids on the others."""
+
+    niter: int = 10
+    hierarchical: bool = False
+    quantization_bits: int = 0
+    sampling_fraction: float | None = None
+
+    def _check(self) -> None:
+        super()._check()
+        check_flag("hierarchical", self.hierarchical)
+        _check_bits(self.quantization_bits, 0, 8)
+        if self.sampling_fraction is not None:
+            check_share("sampling_fraction", self.sampling_fraction)
+            if not self.sampling_fraction:
+                raise InvalidInputError("sampling_fraction must be above 0; got 0")
+
+    def _sample_size(self, count: int) -> int:
+        if self.sampling_fraction is not None:
+            return max(round(self.sampling_fraction * count), self.k)
+        if self.hierarchical:
+            return count
+        return max(round(_USUAL_FRACTION * count), _POINTS_PER_CENTROID * self.k)
+
+    def _assigner(self, points: Points, rng: np.random.Generator, workers: Workers) -> Assigner:
+        tolerance = _HIERARCHICAL_TOLERANCE if self.hierarchical else _TOLERANCE
+        return PrunedAssigner(self.d, tolerance, bool(self.quantization_bits), rng)
+
+    def _fit(
+        self, points: Points, rng: np.random.Generator, workers: Workers
+    ) -> tuple[Clustering, Assigner]:
+        sample = points.at(points.draw(self._sample_size(len(points)), rng))
+        if not self.hierarchical:
+            return super()._fit(sample, rng, workers)
+        rules = Rules(assign_exactly, self.spherical, True, self.early_stop_threshold)
+        state = split_hierarchically(sample, self.k, rules, self.niter, rng, workers)
+        for stats in state.history:
+            self._describe(stats)
+        return state, self._assigner(sample, rng, workers)
+
+
+@dataclass(eq=False, kw_only=True)
+class RaBitQKMeans(KMeans):
+    """Codes the points once at one bit a dimension, and lets each centroid scan the codes."""
+
+    def _assigner(self, points: Points, rng: np.random.Generator, workers: Workers) -> Assigner:
+        return sign_assigner(points, rng, workers)
