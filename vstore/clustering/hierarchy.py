@@ -12,10 +12,10 @@ from vstore.kernels.scratch import aligned_zeros
 from vstore.kernels.workers import Workers
 from vstore.vectors import Array
 
-_GROUP_ITERATIONS: Final = 3
+_GROUP_ITERATIONS: Final = 8
 SPLIT_ITERATIONS: Final = 5
 # The groups are trained on this many points each, at most.
-_POINTS_PER_GROUP: Final = 512
+_POINTS_PER_GROUP: Final = 384
 # A group with more values than this is split by all threads together, where Ctrl-C can land.
 _LARGE_GROUP: Final = 2**25
 

@@ -6,8 +6,8 @@ from typing import Any, Final
 import numpy as np
 
 from vstore.clustering.exact import assign_exactly
-from vstore.clustering.hierarchy import split_hierarchically
-from vstore.clustering.lloyd import Clustering, Rules
+from vstore.clustering.hierarchy import SPLIT_ITERATIONS, split_hierarchically
+from vstore.clustering.lloyd import Clustering, Rules, run
 from vstore.clustering.model import KMeans, check_flag, check_int, check_share
 from vstore.clustering.points import Assigner, Points
 from vstore.clustering.pruned import PrunedAssigner
@@ -33,12 +33,14 @@ class SuperKMeans(KMeans):
 
     niter: int = 10
     hierarchical: bool = False
-    quantization_bits: int = 0
+    refinements: int = 1
+    quantization_bits: int = 8
     sampling_fraction: float | None = None
 
     def _check(self) -> None:
         super()._check()
         check_flag("hierarchical", self.hierarchical)
+        check_int("refinements", self.refinements, 0)
         _check_bits(self.quantization_bits, 0, 8)
         if self.sampling_fraction is not None:
             check_share("sampling_fraction", self.sampling_fraction)
@@ -48,8 +50,6 @@ class SuperKMeans(KMeans):
     def _sample_size(self, count: int) -> int:
         if self.sampling_fraction is not None:
             return max(round(self.sampling_fraction * count), self.k)
-        if self.hierarchical:
-            return count
         return max(round(_USUAL_FRACTION * count), _POINTS_PER_CENTROID * self.k)
 
     def _assigner(self, points: Points, rng: np.random.Generator, workers: Workers) -> Assigner:
@@ -63,10 +63,12 @@ class SuperKMeans(KMeans):
         if not self.hierarchical:
             return super()._fit(sample, rng, workers)
         rules = Rules(assign_exactly, self.spherical, True, self.early_stop_threshold)
-        state = split_hierarchically(sample, self.k, rules, self.niter, rng, workers)
+        iterations = min(self.niter, SPLIT_ITERATIONS)
+        state = split_hierarchically(sample, self.k, rules, iterations, rng, workers)
         for stats in state.history:
             self._describe(stats)
-        return state, self._assigner(sample, rng, workers)
+        assigner = self._assigner(sample, rng, workers)
+        return run(state, self._rules(assigner), self.refinements, rng, workers), assigner
 
 
 @dataclass(eq=False, kw_only=True)

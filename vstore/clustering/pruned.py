@@ -45,18 +45,19 @@ from vstore.codes.tiles import TILE_QUERIES, TILE_ROWS, tile_sums
 from vstore.kernels.across import total
 from vstore.kernels.compiler import kernel, routine, step
 from vstore.kernels.lanes import load, multiply_add, splat, store
-from vstore.kernels.pointers import Doubles, Floats, Ints
-from vstore.kernels.rows import WIDTH, Rows, round_up, rows_for
+from vstore.kernels.pointers import Doubles, Floats, Ints, cast
+from vstore.kernels.rows import WIDTH, Rows, prefetch_bytes, round_up, rows_for
 from vstore.kernels.scratch import aligned_copy, close_scratch, open_scratch, reserve
 from vstore.kernels.structs import Pinned, pin
 from vstore.kernels.workers import Workers
 from vstore.vectors import Array, Vectors
 
-# Below either, a full product is as fast.
-_FEWEST_DIMS, _FEWEST_CENTROIDS = 128, 256
+# Below these, a full product of the same kind is as fast.
+_FEWEST_DIMS, _FEWEST_CODED_DIMS, _FEWEST_CENTROIDS = 128, 512, 256
 _ROUNDS: Final = 2
 _STRIP: Final = 64
 _GROUP: Final = 16
+_LOOKAHEAD: Final = 8
 # The front starts at this share of the dimensions, and follows the share of survivors.
 _FIRST_SHARE, _LEAST_FRONT = 1 / 8, 32
 _MANY_SURVIVORS, _GROWTH = 0.05, 1.4
@@ -158,6 +159,8 @@ def _prune(task: Labelling, position: int, centroids: _Centroids, group: _Group,
         )
         kept = 0
         for i in range(count):
+            upcoming = rest + places[min(i + _LOOKAHEAD, count - 1)] * _STRIP
+            prefetch_bytes(cast(upcoming, np.uint8), 4 * _STRIP)
             number = places[kept] = places[i]
             partials[number] += _strip_square(values, rest + number * _STRIP)
             kept += (partials[number] <= ceiling) & (number != task.labels[position])
@@ -223,7 +226,7 @@ class PrunedAssigner:
 
     def __call__(self, centroids: Array) -> Assign:
         k, dim = centroids.shape
-        if dim < _FEWEST_DIMS or k < _FEWEST_CENTROIDS:
+        if dim < (_FEWEST_CODED_DIMS if self._coded else _FEWEST_DIMS) or k < _FEWEST_CENTROIDS:
             return assign_exactly(centroids)
         laid_out = pin(self._lay_out(centroids, self._next_front()))
 
