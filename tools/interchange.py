@@ -83,10 +83,10 @@ def files(corpus_name: str) -> None:
         os.sync()
         upserts: list[float] = []
         runs: dict[str, list[tuple[float, float]]] = {label: [] for label in wholes}
-        for _ in range(_REPEATS):
+        for turn in range(len(wholes)):
             upserts.append(_upsert(Path(scratch), base))
-            for label, file in wholes.items():
-                runs[label].append(_in_new_process(_import, file))
+            for label in np.roll(list(wholes), turn).tolist():
+                runs[label].append(_in_new_process(_import, wholes[label]))
         rows = [["`upsert` from memory", f"{min(upserts):.2f}", "", "", ""]]
         for label, (seconds, peak) in ((label, min(each)) for label, each in runs.items()):
             small_peak = _in_new_process(_import, tenths[label])[1]
@@ -129,8 +129,8 @@ def langchain(corpus_name: str, rows: int) -> None:
     def search(store: Any, count: int, **options: Any) -> list[list[Any]]:
         return [store.similarity_search(str(number), 4, **options) for number in range(count)]
 
-    def measure(store: Any) -> Iterator[float]:
-        batches = [range(start, min(start + 5000, rows)) for start in range(0, rows, 5000)]
+    def measure(store: Any, step: int) -> Iterator[float]:
+        batches = [range(start, min(start + step, rows)) for start in range(0, rows, step)]
         yield rows / sum(timed(add, store, span)[1] for span in batches)
         for count, options in ((len(queries), {}), (40, {"filter": {"part": 3}})):
             search(store, 2, **options)
@@ -141,18 +141,24 @@ def langchain(corpus_name: str, rows: int) -> None:
         yield recall
 
     with tempfile.TemporaryDirectory(prefix="vstore-langchain-") as scratch:
-        ours = list(measure(VStore(Path(scratch, "ours"), Lookup(), metric="euclidean")))
+        add(VStore(Path(scratch, "compiling"), Lookup(), metric="euclidean"), range(5000))
+        ours = list(measure(VStore(Path(scratch, "ours"), Lookup(), metric="euclidean"), rows))
         private = Settings(anonymized_telemetry=False, is_persistent=True)
         chroma = Chroma("documents", Lookup(), f"{scratch}/chroma", client_settings=private)
-        theirs = list(measure(chroma))
-    labels = ["documents/s, in batches", "searches/s", "with a 10% filter", "one-document adds/s"]
+        theirs = list(measure(chroma, 5000))  # It refuses much more in one call.
+    labels = [
+        "documents/s, with the index",
+        "searches/s",
+        "with a 10% filter",
+        "one-document adds/s",
+    ]
     table = [
         [label, f"{our:,.0f}", f"{their:,.0f}", f"{our / their:.1f}x"]
         for label, our, their in zip(labels, ours, theirs, strict=False)
     ]
     table.append(["recall@4", f"{ours[-1]:.3f}", f"{theirs[-1]:.3f}", ""])
     title = f"{rows:,} x {base.shape[1]}"
-    click.echo(markdown_table([title, "vstore, no index", "langchain-chroma", "ratio"], table))
+    click.echo(markdown_table([title, "vstore", "langchain-chroma", "ratio"], table))
 
 
 @interchange.command()

@@ -46,6 +46,9 @@ def warm_up(
                 # A row that the index lacks, and a dead one.
                 store.upsert(0, rows[0])
                 _search_every_way(store, "default")
+                store.similar(1, group_by="part", diversity=0.5)
+                store.search_hybrid(rows[0], "row 1")
+                store.search_text("row 1", where={"part": 1})
                 done += 1
     return total
 
@@ -62,6 +65,7 @@ def warm_up_like(path: str | os.PathLike[str], progress: Progress | None) -> int
 
 def _search_every_way(store: Store, using: str, filters: bool = True) -> None:
     queries = np.random.default_rng(1).standard_normal((_QUERIES, store.dim), np.float32)
+    store.search(queries[0], max_distance=0, using=using)
     for where in (None, {"part": {"$gte": 10}}, {"part": 1}) if filters else (None,):
         for exact in (False, True):
             store.search(queries[0], where=where, exact=exact, using=using)

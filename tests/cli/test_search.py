@@ -63,11 +63,34 @@ def test_a_filter(run, filled, vectors):
         ([*QUERY, "--where", '{"a": {"$near": 1}}'], 1, "$near"),
         ([*QUERY, "--using", "absent"], 1, "absent"),
         ([*QUERY, "-k", 0], 1, "got 0"),
+        ([*QUERY, "--field", "title"], 2, "--field does not apply"),
+        (["--text", "a", "--exact"], 2, "--exact does not apply"),
+        (["--similar", 300], 1, "300"),
         ([1, 2, 3], 1, "8"),
     ],
 )
 def test_mistakes_are_named(run, filled, arguments, status, cause):
     assert cause in run("search", filled, *arguments, status=status)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "ids"),
+    [
+        (["--similar", "a", "-k", 1], "b"),
+        ([0, "--offset", 1, "-k", 1], "b"),
+        ([0, "--group-by", "text"], "ac"),
+        ([0, "--max-distance", 2], "ab"),
+        (["--text", "Pear"], "c"),
+        ([0, "--text", "pear", "--text-weight", 0.9, "-k", 1], "c"),
+    ],
+)
+def test_the_other_ways_to_search(run, arguments, ids):
+    with vstore.open("fruit", dim=1) as store:
+        store.add(list("abc"), [[1], [2], [3]], [{"text": t} for t in ("apple", "apple", "pear")])
+    assert ids_in(run("search", "fruit", *arguments, "--json")) == list(ids)
+    header, *rows = run("search", "fruit", *arguments).splitlines()
+    assert [row.split()[2] for row in rows] == list(ids)
+    assert ("score" in header) == ("--text" in arguments)
 
 
 def test_stored_text_stays_text(run):

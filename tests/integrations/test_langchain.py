@@ -1,6 +1,6 @@
 import pytest
 from langchain_core.documents import Document
-from langchain_core.embeddings import Embeddings
+from langchain_core.embeddings import DeterministicFakeEmbedding, Embeddings
 from langchain_tests.integration_tests import VectorStoreIntegrationTests
 
 import vstore
@@ -67,6 +67,16 @@ def test_a_store_is_shared_and_keeps_any_metadata(tmp_path):
     VStore(tmp_path, Compass()).add_documents(documents)
     assert reader.get_by_ids(["a", "b"]) == documents
     assert reader.store.get("b").metadata == {"text": "west"}
+
+
+@pytest.mark.parametrize(("options", "indexes"), [({}, 1), ({"recall": None}, 0)])
+def test_a_large_store_gets_an_index(tmp_path, options, indexes):
+    store = VStore(tmp_path, DeterministicFakeEmbedding(size=8), **options)
+    store.add_texts(map(str, range(3_999)))
+    assert store.store.info().indexes == {}
+    store.add_texts(["last"])
+    assert len(store.store.info().indexes) == indexes
+    assert texts(store.similarity_search("last", k=1)) == ["last"]
 
 
 def test_mistakes_change_nothing(tmp_path):

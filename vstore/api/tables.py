@@ -133,12 +133,9 @@ class TabularBatch(Tabular):
 
 
 def _measures(hits: Sequence[Any]) -> dict[str, Any]:
-    """A text search has scores, and may have no distances."""
-    return {
-        name: np.array([getattr(hit, name) for hit in hits], np.float32)
-        for name in ("distance", "score")
-        if (getattr(hits[0], name, None) is not None if hits else name == "distance")
-    }
+    """Only a search for words has scores."""
+    names = ["distance", "score"] if hits and hits[0].score is not None else ["distance"]
+    return {name: np.array([getattr(hit, name) for hit in hits], np.float32) for name in names}
 
 
 class Scan(Tabular, Iterator[Record]):

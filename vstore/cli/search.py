@@ -1,22 +1,38 @@
 """`vstore search`."""
 
+import math
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 import click
 import numpy as np
+from click.core import ParameterSource
 
 import vstore
 from vstore.cli.arguments import ANY_PATH, json_option, route_options, store_argument
 from vstore.cli.failures import Command
 from vstore.cli.output import print_json, print_table
+from vstore.cli.rows import parse_ids
 from vstore.errors import InvalidInputError
 from vstore.formats import read_vectors
 from vstore.formats.json_values import to_json
 from vstore.formats.vector_text import parse_vector
 from vstore.vectors import Array
+
+_TEXT_OPTIONS: Final = {"text", "field", "language", "text_weight"}
+_VECTOR_OPTIONS: Final = {
+    "text_weight",
+    "recall",
+    "effort",
+    "exact",
+    "using",
+    "max_distance",
+    "diversity",
+}
+# A batch search lacks these.
+_SINGLE_OPTIONS: Final = {"offset", "group_by", "diversity"}
 
 
 # Unknown options are let through so that a negative number is not taken for one.
@@ -25,14 +41,27 @@ from vstore.vectors import Array
 @click.argument("numbers", nargs=-1)
 @click.option("--file", type=ANY_PATH, metavar="FILE", help="Search for each vector of this file.")
 @click.option("--row", type=click.IntRange(min=0), metavar="N", help="Only this row of FILE.")
+@click.option("--similar", metavar="ID", help="Search for the vector of this row.")
+@click.option("--text", metavar="TEXT", help="Search for words, alone or together with a vector.")
+@click.option("--field", metavar="F", help="Where the words are. Default: text.")
+@click.option("--language", metavar="L", help="Ignore word endings, such as with english.")
+@click.option("--text-weight", type=float, metavar="W", help="From 0 to 1. Default: 0.5.")
 @route_options
 @click.option("--exact", is_flag=True, help="Scan every row.")
+@click.option("--max-distance", type=float, metavar="D", help="Only this near; all, without -k.")
+@click.option("--offset", type=int, metavar="N", help="Skip this many hits.")
+@click.option("--group-by", metavar="F", help="Keep the best hit of each value of this field.")
+@click.option("--diversity", type=float, metavar="X", help="From 0 to 1: favour unlike hits.")
 @json_option
+@click.pass_context
 def search(
+    ctx: click.Context,
+    /,
     path: Path,
     numbers: Sequence[str],
     file: Path | None,
     row: int | None,
+    similar: str | None,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -42,21 +71,52 @@ def search(
     from standard input. Or it comes from a file in any format that `import` reads. With --json,
     each query gives one line: a list of its hits.
     """
-    if numbers or file is None:
-        queries = np.array([_parse_numbers(numbers)])
-        if file is not None or row is not None:
-            raise click.UsageError("give either NUMBERS, or --file with an optional --row")
-    else:
+    if bool(numbers) + (file is not None) + (similar is not None) > 1:
+        raise click.UsageError("give either NUMBERS, --file or --similar")
+    if row is not None and file is None:
+        raise click.UsageError("--row goes with --file")
+    given = {
+        name: value
+        for name, value in options.items()
+        if ctx.get_parameter_source(name) is not ParameterSource.DEFAULT
+    }
+    if "max_distance" in given:
+        given.setdefault("k", None)
+    queries = None
+    if file is not None:
         queries = _read_queries(file, row)
+    elif numbers or (similar is None and "text" not in given):
+        queries = np.array([_parse_numbers(numbers)])
 
     with vstore.open(path, readonly=True) as store:
-        batch = store.search_many(queries, **options)
-    results = [batch[number] for number in range(len(queries))]
+        results = _run(store, queries, similar, given)
     if as_json:
         for hits in results:
-            print_json([_describe(hit) for hit in hits])
+            print_json([{"id": h.id, **_measures(h), "metadata": h.metadata} for h in hits])
     else:
         _print_hits(results, first_query=row or 0)
+
+
+def _run(
+    store: vstore.Store, queries: Array | None, similar: str | None, options: dict[str, Any]
+) -> Sequence[vstore.Hits]:
+    if similar is not None or "text" not in options:
+        _refuse(options.keys() & _TEXT_OPTIONS, "without --text, or with --similar")
+    if similar is not None:
+        return [store.similar(id, **options) for id in parse_ids(store, [similar]) or [similar]]
+    if queries is None:
+        _refuse(options.keys() & _VECTOR_OPTIONS, "without a query vector")
+        return [store.search_text(**options)]
+    if "text" in options:
+        return [store.search_hybrid(query, **options) for query in queries]
+    if options.keys() & _SINGLE_OPTIONS:
+        return [store.search(query, **options) for query in queries]
+    return store.search_many(queries, **options)
+
+
+def _refuse(names: set[str], reason: str) -> None:
+    if names:
+        raise click.UsageError(f"--{min(names).replace('_', '-')} does not apply {reason}")
 
 
 def _parse_numbers(words: Sequence[str]) -> Array:
@@ -65,7 +125,7 @@ def _parse_numbers(words: Sequence[str]) -> Array:
     else:
         text = " ".join(words)
     if not text.strip():
-        raise click.UsageError("give a query, as NUMBERS or with --file")
+        raise click.UsageError("give a query, as NUMBERS or with --file, --similar or --text")
     if unknown := [word for word in words if word.startswith("--")]:
         raise click.NoSuchOption(unknown[0])
     try:
@@ -83,20 +143,21 @@ def _read_queries(file: Path, row: int | None) -> Array:
     return queries[row : row + 1]
 
 
-def _describe(hit: vstore.Hit) -> dict[str, Any]:
-    return {"id": hit.id, "distance": hit.distance, "metadata": hit.metadata}
+def _measures(hit: vstore.Hit) -> dict[str, float]:
+    """A search for words has scores, and without a vector no distances."""
+    measures = {"distance": hit.distance, "score": hit.score}
+    return {name: v for name, v in measures.items() if v is not None and not math.isnan(v)}
 
 
 def _print_hits(results: Sequence[vstore.Hits], first_query: int) -> None:
     rows = (
         [
-            str(query),
-            str(rank),
-            str(hit.id),
-            f"{hit.distance:.6g}",
+            *map(str, (query, rank, hit.id)),
+            *(f"{value:.6g}" for value in _measures(hit).values()),
             to_json(hit.metadata),
         ]
         for query, hits in enumerate(results, first_query)
         for rank, hit in enumerate(hits, 1)
     )
-    print_table(["query", "rank", "id", "distance", "metadata"], rows)
+    measures = next((list(_measures(hits[0])) for hits in results if hits), ["distance"])
+    print_table(["query", "rank", "id", *measures, "metadata"], rows)

@@ -10,6 +10,7 @@ from typing import Any, Final, Self
 import numpy as np
 
 import vstore
+from vstore.api.options import check_recall
 from vstore.extras import require
 
 require("langchain_core", "vstore's LangChain adapter")
@@ -21,6 +22,7 @@ from langchain_core.vectorstores.utils import maximal_marginal_relevance  # noqa
 
 Filter = Mapping[str, Any] | None
 
+_ROWS_WORTH_AN_INDEX: Final = 4_000
 _TEXT: Final = "text"
 # Takes a document's text when its own metadata has the key `_TEXT`.
 _SPARE_TEXT: Final = "_page_content"
@@ -36,15 +38,25 @@ _SIMILARITIES: Final[dict[str, Callable[[float], float]]] = {
 class VStore(VectorStore):
     """Documents in the store at `path`, which the first write creates.
 
-    `metric` (cosine by default) and the other `options` are those of `vstore.open`. A `filter` is
-    a vstore filter, and searches also take `recall`, `effort`, `exact` and `using`. A score is a
-    distance, so smaller is nearer.
+    Once the store is large enough to gain by an index, a write builds one for this `recall`;
+    None builds none. `metric` (cosine by default) and the other `options` are those of
+    `vstore.open`. A `filter` is a vstore filter, and searches also take the other options of
+    `Store.search`. A score is a distance, so smaller is nearer.
     """
 
-    def __init__(self, path: str | os.PathLike[str], embedding: Embeddings, **options: Any) -> None:
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        embedding: Embeddings,
+        *,
+        recall: float | None = 0.99,
+        **options: Any,
+    ) -> None:
         self._path = os.path.abspath(path)
         self._embedding = embedding
         self._options = options
+        # None once there is an index.
+        self._recall_to_build = check_recall(recall)
         self._store: vstore.Store | None = None
         self._find_store()
 
@@ -69,7 +81,7 @@ class VStore(VectorStore):
 
     @property
     def store(self) -> vstore.Store:
-        """The store itself, such as for `build()`."""
+        """The store itself, with all its calls."""
         store = self._find_store()
         if store is None:
             raise vstore.StoreNotFoundError(f"there is no store at {self._path}; add a text first")
@@ -103,6 +115,7 @@ class VStore(VectorStore):
             options = {"metric": "cosine", "dim": len(vectors[0]), **self._options}
             self._store = vstore.open(self._path, **options)
         self.store.upsert(names, vectors, rows)
+        self._index_if_due()
         return names
 
     def delete(self, ids: list[str] | None = None, **kwargs: Any) -> bool:
@@ -163,6 +176,14 @@ class VStore(VectorStore):
             with suppress(vstore.StoreNotFoundError):
                 self._store = vstore.open(self._path, **self._options)
         return self._store
+
+    def _index_if_due(self) -> None:
+        if self._recall_to_build is not None and len(self.store) >= _ROWS_WORTH_AN_INDEX:
+            if not self.store.info().indexes:
+                # The documents are stored, and whoever holds the turn is building already.
+                with suppress(vstore.BusyError):
+                    self.store.build(recall=self._recall_to_build)
+            self._recall_to_build = None
 
     def _search(
         self, embedding: list[float], k: int, filter: Filter, options: dict[str, Any]
