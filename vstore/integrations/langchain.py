@@ -108,7 +108,8 @@ class VStore(VectorStore):
                 )
         if not texts:
             return []
-        names = [str(uuid.uuid4()) if id is None else id for id in ids or [None] * len(texts)]
+        given: Sequence[str | None] = ids if ids else [None for _ in texts]
+        names = [str(uuid.uuid4()) if id is None else id for id in given]
         rows = list(map(_metadata, texts, metadatas or [{}] * len(texts)))
         vectors = self._embedding.embed_documents(texts)
         if self._find_store() is None:
