@@ -7,10 +7,10 @@ from typing import Any, Final
 
 import numpy as np
 
-from vstore.api.matrices import as_matrix, checked_blocks
 from vstore.clustering.points import Points
 from vstore.errors import InvalidInputError, StorageError
 from vstore.kernels.rows import rows_for
+from vstore.matrices import as_matrix, checked_blocks
 from vstore.vectors import Array, Vectors
 
 _MAX_ROWS: Final = 2**31 - 1
