@@ -10,7 +10,7 @@ from vstore.engine import bitmaps
 from vstore.engine.changes import Change, RawId, key_of
 from vstore.engine.parts import SOURCES, SavedPart, with_new_parts
 from vstore.storage.blocks import Extent
-from vstore.storage.columns import Column, ColumnWriter, string_at
+from vstore.storage.columns import Column, ColumnWriter, StringColumn
 from vstore.storage.lookup import Lookup
 from vstore.storage.manifest import Manifest
 from vstore.vectors import Array
@@ -40,6 +40,12 @@ class Generation:
                 path = os.path.join(folder, manifest.column_file(name))
                 column = Column(path, extent, column, huge_pages=name == "vectors")
             self.columns[name] = column
+        self.strings = {
+            name: StringColumn(self.columns[name], self.columns[f"{name}-ends"])
+            for name in ("names", *SOURCES)
+        }
+        self.name_at = self.strings["names"].at
+        self._first_metadata_at = self.strings["metadata"].at
         known = earlier.lookups if earlier else {}
         self.lookups: dict[str, Lookup] = {
             name: Lookup(folder, manifest.lookups.get(name, ()), known.get(name))
@@ -77,15 +83,11 @@ class Generation:
                 return row
         return -1
 
-    def name_at(self, row: int) -> memoryview:
-        return string_at(self.columns["names"], self.columns["names-ends"], row)
-
     def metadata_at(self, row: int) -> memoryview:
-        columns = self.columns
         if self._has_revisions:
             for revision in self.lookups["revised"].find(row):
-                return string_at(columns["revisions"], columns["revisions-ends"], revision)
-        return string_at(columns["metadata"], columns["metadata-ends"], row)
+                return self.strings["revisions"].at(revision)
+        return self._first_metadata_at(row)
 
 
 class Appender:

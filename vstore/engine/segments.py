@@ -25,7 +25,6 @@ from vstore.filters.terms import ID_NAME, Batch, name_of, value_table
 from vstore.filters.tree import Path
 from vstore.metadata import decode_metadata
 from vstore.records import Id
-from vstore.storage.columns import string_at
 from vstore.vectors import Array
 
 NO_ROW: Final = -1
@@ -114,7 +113,7 @@ def _saved_segment(filed: Generation, part: SavedPart) -> Segment:
 
     def document(doc: int) -> tuple[Id, dict[str, Any]]:
         row = columns["revised"].int_at(start + doc) if is_revision else start + doc
-        encoded = string_at(columns[part.source], columns[f"{part.source}-ends"], start + doc)
+        encoded = filed.strings[part.source].at(start + doc)
         id = str(filed.name_at(row), "utf-8") if filed.has_names else columns["keys"].int_at(row)
         return id, decode_metadata(encoded)
 

@@ -122,6 +122,8 @@ class Snapshot:
         return self.filed.metadata_at(row) if position < 0 else self.tail.metadata[position]
 
     def metadata_at(self, row: int) -> dict[str, Any]:
+        if row < self.filed.rows and row not in self.tail.revised:
+            return decode_metadata(self.filed.metadata_at(row))
         return decode_metadata(self.encoded_metadata_at(row))
 
     def vector_at(self, row: int) -> Array:

@@ -14,9 +14,12 @@ from vstore.vectors import Array
 Span = tuple[int, int]
 
 _LARGEST_FLOAT: Final = int(np.finfo(np.float64).max)
-# One string in this many is kept as a Python object, where it is far quicker to compare.
-_SAMPLED_STRINGS: Final = 16
+# Up to one string in this many is kept as a Python object, which is far quicker to compare.
+_SAMPLED_STRINGS: Final = 4
 _MOST_SAMPLES: Final = 4096
+# An enum's attribute takes long to read.
+_BOOL, _INT, _HUGE_INT, _FLOAT = Kind.BOOL, Kind.INT, Kind.HUGE_INT, Kind.FLOAT
+_TIME, _TEXT, _BYTES = Kind.TIME, Kind.TEXT, Kind.BYTES
 
 
 class SortedStrings:
@@ -74,6 +77,8 @@ class Field:
         """The terms of a kind with keys from `low` to `high`. Python compares them exactly."""
         start, stop = self.kinds.get(kind, (0, 0))
         start = bisect_left(self._keys, low, start, stop)
+        if low >= high:
+            return start, start + (start < stop and self._keys[start] == high)
         return start, bisect_right(self._keys, high, start, stop)
 
     def ranked(self, kind: Kind, ranks: Span) -> Span:
@@ -86,25 +91,27 @@ class Field:
         """
         kinds, kind = self.kinds, type(value)
         if kind is str or kind is bytes:
-            ranked = Kind.TEXT if kind is str else Kind.BYTES
+            ranked = _TEXT if kind is str else _BYTES
             if ranked not in kinds:
                 return []
-            ranks = self.strings.span(encoded(value)[:MAX_STRING_BYTES])
-            return [(kinds[ranked], self.ranked(ranked, ranks))]
+            first, stop = self.strings.span(encoded(value)[:MAX_STRING_BYTES])
+            return [(kinds[ranked], self.keyed(ranked, first, stop - 1))]
         if kind is bool:
-            ranges = [(Kind.BOOL, value, value)]
-        elif kind is datetime:
+            return self._places_in(_BOOL, value, value)
+        if kind is datetime:
             time = (value - EPOCH) // MICROSECOND
-            ranges = [(Kind.TIME, time, time)]
-        elif value != value:
+            return self._places_in(_TIME, time, time)
+        if value != value:  # noqa: PLR0124 (NaN; math.isnan refuses the largest ints)
             return []
-        else:
-            ranges = [(Kind.INT, value, value)]
-            if Kind.HUGE_INT in kinds:
-                ranges.append((Kind.HUGE_INT, value - INT64_END, value - INT64_END))
-            if Kind.FLOAT in kinds:
-                ranges.append((Kind.FLOAT, *_float_range(value)))
-        return [(kinds[k], self.keyed(k, low, high)) for k, low, high in ranges if k in kinds]
+        places = self._places_in(_INT, value, value)
+        if _HUGE_INT in kinds:
+            places += self._places_in(_HUGE_INT, value - INT64_END, value - INT64_END)
+        if _FLOAT in kinds:
+            places += self._places_in(_FLOAT, *_float_range(value))
+        return places
+
+    def _places_in(self, kind: Kind, low: float, high: float) -> list[tuple[Span, Span]]:
+        return [(self.kinds[kind], self.keyed(kind, low, high))] if kind in self.kinds else []
 
 
 def encoded(string: str | bytes) -> bytes:

@@ -206,9 +206,9 @@ class Union(Match):
 
 def in_spans(field: Field, spans: list[Span]) -> Match:
     """The documents with a term in any of the spans, which do not overlap."""
-    spans = [span for span in spans if span[0] < span[1]]
+    if len(spans) != 1 or spans[0][0] >= spans[0][1]:
+        spans = sorted(span for span in spans if span[0] < span[1])
     if field.column is not None:
-        spans.sort()
         return Terms(field, spans)
     if not spans:
         return Listed(NO_DOCS, field.doc_count)

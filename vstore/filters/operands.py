@@ -11,6 +11,7 @@ from vstore.errors import InvalidInputError
 
 MAX_DEPTH: Final = 32
 
+_PLAIN: Final = frozenset({type(None), bool, int, float, str, bytes})
 _BYTES = bytes | bytearray | memoryview
 
 
@@ -32,6 +33,8 @@ def items_of(operand: object, place: str) -> list[Any]:
 
 def plain_value(operand: object, place: str, depth: int = 1) -> Any:
     """A copy of the operand made only of the types that decoded metadata holds."""
+    if type(operand) in _PLAIN:
+        return operand
     # The item of a NumPy time is an int or a naive datetime, depending on its unit.
     if isinstance(operand, np.generic | np.ndarray) and operand.ndim == 0:
         operand = operand if operand.dtype.kind in "mM" else operand.item()

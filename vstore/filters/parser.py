@@ -25,10 +25,10 @@ _FIELD_OPERATORS: Final = "$eq $ne $gt $gte $lt $lte $in $nin $all $exists $pref
 
 
 def parse_filter(where: object, place: str = "where", depth: int = 1) -> Node:
-    if not isinstance(where, Mapping):
+    if type(where) is not dict and not isinstance(where, Mapping):
         raise refusal(place, "a filter, which is a dict", where)
     check_depth(place, depth)
-    clauses = (_clause(key_of(key, place), body, place, depth) for key, body in where.items())
+    clauses = [_clause(key_of(key, place), body, place, depth) for key, body in where.items()]
     return combine(And, clauses)
 
 
@@ -53,14 +53,16 @@ def path_of(key: str) -> Path:
 
 
 def _holds_operators(body: object) -> bool:
-    return isinstance(body, Mapping) and any(
-        isinstance(key, str) and key.startswith("$") for key in body
-    )
+    if type(body) is dict or (type(body) not in ORDERED_TYPES and isinstance(body, Mapping)):
+        for key in body:
+            if isinstance(key, str) and key.startswith("$"):
+                return True
+    return False
 
 
 def _conditions(path: Path, operators: Any, place: str, depth: int) -> Node:
     check_depth(place, depth)
-    nodes = (_condition(path, name, operand, place, depth) for name, operand in operators.items())
+    nodes = [_condition(path, name, operand, place, depth) for name, operand in operators.items()]
     return combine(And, nodes)
 
 
@@ -104,7 +106,7 @@ def _value_of_type(kind: type, operand: object, place: str) -> Any:
 
 
 def _equals(path: Path, operand: object, place: str) -> Node:
-    return _one_of(path, [plain_value(operand, place)])
+    return OneOf(path, frozenset([equality_key(plain_value(operand, place))]))
 
 
 def _one_of(path: Path, values: list[Any]) -> Node:

@@ -20,6 +20,7 @@ from vstore.filters.tree import And, Compare, Exists, Node, Not, OneOf, Or, Path
 Leaf = OneOf | Compare | Prefix | Exists
 # No UTF-8 has this byte, so it follows every continuation of a prefix.
 _PAST_TEXT = b"\xff"
+_STRINGS = (str, bytes)
 
 
 class Source(Protocol):
@@ -32,12 +33,12 @@ class Source(Protocol):
 
 
 def resolve(node: Node, source: Source) -> Match:
-    if isinstance(node, And | Or):
+    if type(node) is And or type(node) is Or:
         join = all_of if type(node) is And else any_of
         return join([resolve(child, source) for child in node.children], source.doc_count)
-    if isinstance(node, Not):
+    if type(node) is Not:
         return Complement(resolve(node.child, source))
-    certain, doubtful = _look_up(node, source)
+    certain, doubtful = _look_up(cast("Leaf", node), source)
     if not doubtful:
         return certain
     test = row_test(node)
@@ -83,7 +84,7 @@ def _look_up(leaf: Leaf, source: Source) -> tuple[Match, list[Match]]:
 
 
 def _is_long(value: object) -> bool:
-    return isinstance(value, str | bytes) and len(encoded(value)) >= MAX_STRING_BYTES
+    return isinstance(value, _STRINGS) and len(encoded(value)) >= MAX_STRING_BYTES
 
 
 def _equal(field: Field, key: Hashable) -> list[Span]:

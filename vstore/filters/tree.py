@@ -1,5 +1,6 @@
-"""The parsed form of a filter. Nodes are immutable, hashable and free of order.
+"""The parsed form of a filter. Nodes are hashable, free of order, and never changed.
 
+They are not frozen only because that would double the time to parse a filter.
 `$eq`, `$ne`, `$nin` and `$all` have no node of their own: they are spelt with `OneOf`.
 """
 
@@ -15,7 +16,7 @@ ID_PATH: Final[Path] = ()
 Ordering: TypeAlias = Literal["$gt", "$gte", "$lt", "$lte"]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, unsafe_hash=True)
 class OneOf:
     """A value at the path has one of these equality keys."""
 
@@ -23,7 +24,7 @@ class OneOf:
     keys: frozenset[Hashable]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Compare:
     """A value at the path is of one of `types`, and stands in this order to the bound."""
 
@@ -33,7 +34,7 @@ class Compare:
     bound: bool | int | float | str | bytes | datetime
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Prefix:
     """A string at the path starts with the text."""
 
@@ -41,24 +42,24 @@ class Prefix:
     text: str
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Exists:
     """The path leads to a value, even None."""
 
     path: Path
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Not:
     child: "Node"
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, unsafe_hash=True)
 class And:
     children: frozenset["Node"]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Or:
     children: frozenset["Node"]
 
@@ -71,10 +72,13 @@ NOTHING: Final = Or(frozenset())
 
 def combine(junction: type[And] | type[Or], nodes: Iterable[Node]) -> Node:
     """Joins nodes, flattening nested junctions of one sort and unwrapping a lone child."""
+    nodes = list(nodes)
+    if len(nodes) == 1:
+        return nodes[0]
     children: set[Node] = set()
     for node in nodes:
-        if isinstance(node, And | Or) and isinstance(node, junction):
-            children |= node.children
+        if type(node) is junction:
+            children |= node.children  # type: ignore[union-attr]
         else:
             children.add(node)
     return children.pop() if len(children) == 1 else junction(frozenset(children))

@@ -112,7 +112,7 @@ class FilteredSearcher:
 
     def _effort_among(self, matches: float, k: int, effort: int) -> int | None:
         base, method = self._base, self._base.method
-        if method is SCAN or matches <= k:
+        if method is SCAN or matches <= k * (_CODES_PER_PLACE if base.is_graph else 1):
             return None
         dilution = max(base.all_rows / matches, 1)
         asked = effort or method.default_effort

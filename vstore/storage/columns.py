@@ -4,6 +4,7 @@ import struct
 
 import numpy as np
 
+from vstore.errors import CorruptionError
 from vstore.storage import files
 from vstore.storage.blocks import SUM_BYTES, BlockWriter, CheckedBytes, Extent
 from vstore.vectors import Array
@@ -11,6 +12,8 @@ from vstore.vectors import Array
 SUMS_SUFFIX = ".sums"
 INT_BYTES = 8
 _MIN_SPARE_BYTES = 1 << 16
+_RUN_BITS = 7
+_MOST_RUN_BYTES = 1 << 17
 _ONE_INT = struct.Struct("<q")
 _TWO_INTS = struct.Struct("<qq")
 
@@ -50,14 +53,38 @@ def bounds_of(ends: Column, start: int, stop: int) -> Array:
     return ends.ints(start - 1, stop) if start else np.append(0, ends.ints(0, stop))
 
 
-def string_at(strings: Column, ends: Column, position: int) -> memoryview:
-    """One of the byte strings that lie end to end in `strings`."""
-    if not strings.extent.length:
-        return strings.read(0, 0)
-    if position == 0:
-        return strings.read(0, ends.int_at(0))
-    middle = position * INT_BYTES
-    return strings.read(*_TWO_INTS.unpack(ends.read(middle - INT_BYTES, middle + INT_BYTES)))
+class StringColumn:
+    """Byte strings that lie end to end in one column, and end where another column says."""
+
+    def __init__(self, strings: Column, ends: Column) -> None:
+        self._strings, self._ends = strings, ends
+        self._bytes, self._offsets = strings.unchecked.data, ends.unchecked.view("<i8").data
+        # For each run of strings, whether it was checked. Hits read two strings each.
+        self._sound = bytearray((ends.int_count >> _RUN_BITS) + 1)
+
+    def at(self, position: int) -> memoryview:
+        if position and self._sound[position >> _RUN_BITS]:
+            return self._bytes[self._offsets[position - 1] : self._offsets[position]]
+        if not self._bytes:
+            return self._bytes
+        self._check_run(position >> _RUN_BITS)
+        if position == 0:
+            return self._strings.read(0, self._ends.int_at(0))
+        middle = position * INT_BYTES
+        pair = self._ends.read(middle - INT_BYTES, middle + INT_BYTES)
+        return self._strings.read(*_TWO_INTS.unpack(pair))
+
+    def _check_run(self, run: int) -> None:
+        """Only a short run is checked whole. Damage in it is left to the reads that meet it."""
+        first, stop = run << _RUN_BITS, min((run + 1) << _RUN_BITS, len(self._offsets))
+        start, end = self._offsets[first - 1] if first else 0, self._offsets[stop - 1]
+        if 0 <= start <= end <= start + _MOST_RUN_BYTES:
+            try:
+                self._ends.read(max(first - 1, 0) * INT_BYTES, stop * INT_BYTES)
+                self._strings.read(start, end)
+            except CorruptionError:
+                return
+            self._sound[run] = 1
 
 
 class ColumnWriter(BlockWriter):
