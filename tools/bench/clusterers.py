@@ -57,7 +57,9 @@ def _rabitqlib(name: str) -> Clusterer:
 # The peer's hierarchy splits its groups in five iterations.
 _HIERARCHY = {"hierarchical": True, "niter": 5}
 OURS = {
-    "super-hier-sampled": _ours(clustering.SuperKMeans, sampling_fraction=0.3, final_assignment="exact", **_HIERARCHY),
+    "super-hier-sampled": _ours(
+        clustering.SuperKMeans, sampling_fraction=0.3, final_assignment="exact", **_HIERARCHY
+    ),
     "super-hier-8": _ours(clustering.SuperKMeans, quantization_bits=8, **_HIERARCHY),
     "super-hier": _ours(clustering.SuperKMeans, **_HIERARCHY),
     "super-8": _ours(clustering.SuperKMeans, quantization_bits=8, sampling_fraction=1),

@@ -7,7 +7,6 @@ import numpy as np
 
 from vstore.clustering.lloyd import Clustering, IterationStats, Rules, label, run
 from vstore.clustering.points import Points
-from vstore.codes.lists import grouping_order
 from vstore.kernels.scratch import aligned_zeros
 from vstore.kernels.workers import Workers
 from vstore.vectors import Array
@@ -44,8 +43,7 @@ def split_hierarchically(
     groups = run(groups, rules, _GROUP_ITERATIONS, rng, quiet).widened(points, drawn)
     label(groups, rules.assigner, workers, "grouping")
 
-    sizes = groups.sizes()
-    members = np.split(grouping_order(groups.labels, count), np.cumsum(sizes)[:-1])
+    sizes, members = groups.sizes(), groups.members()
     shares = _shares(sizes, k)
     firsts, rngs = np.cumsum(shares) - shares, rng.spawn(count)
     whole = Clustering.at(points, aligned_zeros((k, points.rows.padded_dim), np.float32))

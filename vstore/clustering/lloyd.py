@@ -8,6 +8,7 @@ from typing import Final
 import numpy as np
 
 from vstore.clustering.points import UNLABELLED, Assigner, Labelling, Points, add_to_sums
+from vstore.codes.lists import grouping_order
 from vstore.kernels.scratch import aligned_copy, aligned_zeros
 from vstore.kernels.structs import pin
 from vstore.kernels.workers import Workers
@@ -61,6 +62,15 @@ class Clustering:
         wider = Clustering.at(points, self.centroids)
         wider.labels[positions], wider.history = self.labels, self.history
         return wider
+
+    def residuals(self, positions: Array) -> Array:
+        gaps: Array = self.points.at(positions).matrix() - self.centroids[self.labels[positions]]
+        return gaps
+
+    def members(self) -> list[Array]:
+        """The ascending positions of each cluster's points."""
+        order = grouping_order(self.labels, len(self.centroids))
+        return np.split(order, np.cumsum(self.sizes())[:-1])
 
     def sizes(self) -> Array:
         return np.bincount(self.labels, minlength=len(self.centroids))

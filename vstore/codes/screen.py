@@ -83,7 +83,7 @@ _OFFSET, _WEIGHT, _SLACK_WEIGHT, _MARGIN, _TERMS = range(5)
 
 
 @step
-def _rounding(rows: Rows) -> float:
+def rounding_of(rows: Rows) -> float:
     """More than the relative error of a float32 sum over one vector."""
     return (rows.padded_dim / 16 + 32) * 2.0**-23
 
@@ -106,7 +106,7 @@ def _encode(rows: Rows, screen: Screen, owners: Longs, start: int, stop: int) ->
         subtract(residual, centre, rows.padded_dim, residual)
         coded = quantise(residual, rows.padded_dim, codes)
         error = math.sqrt(coded.error_square + _UNDERFLOW)
-        factors[_BIAS] = 0 if rows.metric == DOT else coded.square * (1 - _rounding(rows))
+        factors[_BIAS] = 0 if rows.metric == DOT else coded.square * (1 - rounding_of(rows))
         factors[_SCALE] = coded.scale
         factors[_SLACK] = max(error, _SLACK_SHARE * (math.sqrt(coded.square) + error))
         target = cast(screen.codes, np.int32) + block * screen.quads * BLOCK + lane
@@ -161,7 +161,7 @@ def nth_probe(probes: Probe, rows: Rows, n: int) -> Probe:
 @routine
 def aim(rows: Rows, working: Floats, centre: Floats, probe: Probe) -> None:
     """Codes a query in working form for the list around `centre`."""
-    target, dim, rounding = working, rows.padded_dim, _rounding(rows)
+    target, dim, rounding = working, rows.padded_dim, rounding_of(rows)
     if rows.metric != DOT:
         target = probe.work
         subtract(working, centre, dim, target)
@@ -216,7 +216,7 @@ def _enlist_survivors(
         if is_allowed(rows, row):
             lower = probe.work[lane] + probe.terms[_OFFSET]
             margin = probe.terms[_MARGIN] - probe.terms[_SLACK_WEIGHT] * factors[_SLACK + lane]
-            margin += np.float32(2) * _rounding(rows) * factors[_BIAS + lane]
+            margin += np.float32(2) * rounding_of(rows) * factors[_BIAS + lane]
             enlist(rows, query, into, row, lower, lower + margin + margin)
             mask &= bits(load(probe.work, BLOCK) < into.limit[0] - probe.terms[_OFFSET])
 
@@ -244,6 +244,14 @@ def sift(
 
 
 @step
+def fetch_list(screen: Screen, number: int) -> None:
+    """Starts loading a list, up to where `block_sums` takes over."""
+    prefetch_bytes(
+        screen.codes + screen.starts[number] * screen.quads * QUAD_BYTES, _PREFETCH_BYTES
+    )
+
+
+@step
 def block_sums(screen: Screen, block: int, probe: Probe) -> Lanes:
     """One query's coded products with a block, in a pass over many blocks."""
     prefetch_bytes(cast(_factors_at(screen, block * BLOCK), np.uint8), 4 * FACTORS_PER_BLOCK)
@@ -260,8 +268,7 @@ def screen_list(
     rows: Rows, screen: Screen, number: int, query: Query, probe: Probe, into: Shortlist
 ) -> None:
     """Screens one list for one query."""
-    first = screen.starts[number]
-    prefetch_bytes(screen.codes + first * screen.quads * QUAD_BYTES, _PREFETCH_BYTES)
+    fetch_list(screen, number)
     aim(rows, query.working, screen.centres + number * rows.padded_dim, probe)
-    for block in range(first, screen.starts[number + 1]):
+    for block in range(screen.starts[number], screen.starts[number + 1]):
         sift(rows, screen, block * BLOCK, block_sums(screen, block, probe), query, probe, into)

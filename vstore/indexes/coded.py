@@ -7,6 +7,7 @@ from vstore.codes.centres import coarse_of, middle
 from vstore.codes.lists import Lists
 from vstore.codes.product import Coding
 from vstore.codes.residuals import encode_residuals, residuals_of
+from vstore.codes.rounds import blocks_within
 from vstore.indexes.coded_search import CodedLists, search
 from vstore.indexes.data import IndexData
 from vstore.indexes.inverted import list_method
@@ -37,13 +38,12 @@ def encode_lists(
 
 def method(index: IndexData, vectors: Vectors) -> Method:
     coded = residuals_of(index.arrays, index.facts["parts"])
-    longest_first = np.sort(np.diff(coded.starts))[::-1]
     lists = CodedLists(
         coarse_of(index.arrays),
         coded,
         index.facts["spread"],
         index.parameters.get("rerank", 0),
-        np.concatenate([[0], np.cumsum(longest_first)]),
+        blocks_within(coded.starts),
         index.covered,
     )
     row_bytes = vectors.dim * vectors.filed.itemsize

@@ -22,7 +22,16 @@ from vstore.kernels.structs import pin
 from vstore.kernels.workers import Workers
 from vstore.vectors import Array, Vectors
 
-_SCANNED = ("codes", "factors", "finer", "codebook", "coarse_codes", "coarse_factors")
+_SCANNED = (
+    "codes",
+    "factors",
+    "finer",
+    "tails",
+    "axes",
+    "codebook",
+    "coarse_codes",
+    "coarse_factors",
+)
 
 
 @dataclass(frozen=True)
@@ -33,13 +42,17 @@ class Shape:
     least_rows: int
 
 
+def usual_probes(partitions: int) -> int:
+    return math.ceil(math.sqrt(partitions) / 2)
+
+
 def list_parameters(count: int, shape: Shape, given: Mapping[str, int]) -> dict[str, int]:
     """`partitions`, `probes`, `iterations` and `seed`, as given or as fitted to `count` rows."""
     fastest = min(round(shape.per_root * math.sqrt(count)), count // shape.least_rows)
     partitions = max(min(given.get("partitions", fastest), count), 1)
     return {
         "partitions": partitions,
-        "probes": min(given.get("probes", math.ceil(math.sqrt(partitions) / 2)), partitions),
+        "probes": min(given.get("probes", usual_probes(partitions)), partitions),
         "iterations": given.get("iterations", usual_iterations(partitions)),
         "seed": given.get("seed", 0),
     }

@@ -27,8 +27,7 @@ _OUTLYING = 2
 def _unit_residuals(state: Clustering, entries: int, rng: np.random.Generator) -> Array:
     dim = state.points.rows.dim
     count = max(min(entries * _SAMPLE_PER_ENTRY, _SAMPLE_VALUES // dim), entries)
-    drawn = state.points.draw(count, rng)
-    residuals = (state.points.at(drawn).matrix() - state.centroids[state.labels[drawn]])[:, :dim]
+    residuals = state.residuals(state.points.draw(count, rng))[:, :dim]
     lengths = np.linalg.norm(residuals, axis=1, keepdims=True)
     units: Array = np.divide(residuals, lengths, out=residuals, where=lengths > 0)
     return units
