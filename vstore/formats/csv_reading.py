@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Final, TextIO
 
@@ -164,15 +165,15 @@ class _Table:
         if self._vector_place is not None:
             return parse_vector(cells[self._vector_place])
         parts = [cells[place] for place in self._parts]
-        try:
+        with suppress(ValueError):
             if mark == ".":
                 return np.fromiter(map(float, parts), np.float64, len(parts))
-        except ValueError:
-            pass
+            if "." not in "".join(parts):
+                return np.array([float(part.replace(",", ".")) for part in parts])
         return self._spelled_components(parts, mark)
 
     def _spelled_components(self, parts: Sequence[str], mark: str) -> Array:
-        """With decimal commas, thousands separators or typographic signs."""
+        """With thousands separators or typographic signs."""
         for place, part in zip(self._parts, parts, strict=True):
             kind = classify(part.strip() or "-")
             if kind not in NUMBERS or _MARKS.get(kind, mark) != mark:
