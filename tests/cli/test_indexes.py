@@ -79,6 +79,24 @@ def test_ctrl_c_leaves_the_old_index(run, filled, monkeypatch):
     assert saved_indexes(run, filled) == before
 
 
+def test_ctrl_c_ends_a_build_that_cannot_hear_it(run, filled):
+    script = """
+import os, signal, threading, vstore
+from vstore.cli import main
+
+def deaf_build(*args, **kwargs):
+    signal.signal(signal.SIGINT, lambda *_: None)
+    os.kill(os.getpid(), signal.SIGINT)
+    threading.Event().wait()
+
+vstore.Store.build = deaf_build
+main()
+"""
+    command = [sys.executable, "-c", script, "build", filled]
+    result = subprocess.run(command, capture_output=True, timeout=60, check=False)
+    assert (result.returncode, result.stderr) == (130, b"Interrupted.\n")
+
+
 def test_the_rebuild_tool_draws_progress_on_a_terminal(run, filled):
     run("build", filled, "--index", "ivf_flat")
     screen, terminal = pty.openpty()

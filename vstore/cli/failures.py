@@ -3,14 +3,13 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Final
+from typing import Any
 
 import click
 
+from vstore.cli.interrupts import INTERRUPTED_MESSAGE, INTERRUPTED_STATUS
 from vstore.display import printable
 from vstore.errors import VStoreError
-
-_INTERRUPTED_STATUS: Final = 130  # as a shell reports SIGINT
 
 
 @contextmanager
@@ -22,8 +21,8 @@ def _failures_as_messages() -> Iterator[None]:
     except (VStoreError, OSError, MemoryError) as error:
         raise click.ClickException(printable(str(error) or "out of memory")) from error
     except KeyboardInterrupt:
-        click.echo("Interrupted.", err=True)
-        raise click.exceptions.Exit(_INTERRUPTED_STATUS) from None
+        click.echo(INTERRUPTED_MESSAGE, err=True)
+        raise click.exceptions.Exit(INTERRUPTED_STATUS) from None
 
 
 class _Warnings(logging.Handler):

@@ -16,6 +16,7 @@ from vstore.cli.arguments import (
     threads_option,
 )
 from vstore.cli.failures import Command
+from vstore.cli.interrupts import prompt_interrupts
 from vstore.cli.output import print_facts, print_json, print_table, progress_bars
 from vstore.formats import read_vectors
 from vstore.indexes.registry import KINDS
@@ -55,7 +56,11 @@ def build(
     """
     parameters = {option: value for option, value in options.items() if value is not None}
     samples = read_vectors(queries, queries=True) if queries else None
-    with vstore.open(path, threads=threads) as store, progress_bars() as progress:
+    with (
+        prompt_interrupts(),
+        vstore.open(path, threads=threads) as store,
+        progress_bars() as progress,
+    ):
         index = store.build(
             kind, name=name, recall=recall, queries=samples, progress=progress, **parameters
         )
@@ -89,7 +94,11 @@ build.params += _parameter_options()
 @json_option
 def rebuild(path: Path, name: str, threads: int | None, as_json: bool) -> None:
     """Build an index again with its saved settings."""
-    with vstore.open(path, threads=threads) as store, progress_bars() as progress:
+    with (
+        prompt_interrupts(),
+        vstore.open(path, threads=threads) as store,
+        progress_bars() as progress,
+    ):
         index = store.rebuild(name, progress=progress)
     _print_index(name, index, as_json)
 
