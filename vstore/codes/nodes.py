@@ -1,8 +1,8 @@
 """One code a graph node, in whole cache lines, to be scored in any order.
 
-With 2, 4 or 8 bits a dimension, a code is `span` bytes and then two float32:
+With 4 or 8 bits a dimension, a code is `span` bytes and then two float32:
 
-    | byte j: dimensions j, span + j, 2 span + j..., lowest bits first | square | scale |
+    | byte j: dimension j, and with 4 bits dimension span + j above it | square | scale |
 
 The vector is about scale * (level - middle level). As in RaBitQ, the scale makes the estimated
 product unbiased, and exact along the vector itself. With 32 bits a code is the float32 vector,
@@ -10,14 +10,14 @@ for data whose neighbours are too close together for bytes to tell apart.
 """
 
 import math
-from typing import Final, NamedTuple
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 
 from vstore.codes.projection import Projected, Projection, new_projected, project
 from vstore.codes.scalar import SMALLEST_SCALE, as_bytes, inner_product, quantise, rounded
 from vstore.kernels.across import evens, lane_numbers, odds, total
-from vstore.kernels.compiler import kernel, routine, step
+from vstore.kernels.compiler import kernel, routine, single, step
 from vstore.kernels.cpu import CACHE_LINE
 from vstore.kernels.instructions import CODE_OFFSET, DOT_EXCESS, dot_codes, dot_small
 from vstore.kernels.lanes import (
@@ -40,12 +40,13 @@ from vstore.vectors import Array
 
 FLOAT_BITS: Final = 32
 HEADER_BYTES: Final = 8
-# Nodes are scored four at a time and finished sixteen at a time; lists need room for that.
-GROUP: Final = 16
+# Nodes are scored four at a time and finished this many at a time.
+GROUP: Final = 32
+_TOP_NIBBLE: Final = 15
 _CREW: Final = 4
 _WORDS_PER_LINE: Final = CACHE_LINE // 8
 # The distance between levels that best codes a standard normal value.
-_STEP_2_BITS, _STEP_4_BITS = 0.9957, 0.3352
+_STEP: Final = 0.3352
 _SLICE_VALUES: Final = 2**21
 
 
@@ -85,7 +86,7 @@ class Target(NamedTuple):
 def new_target(scratch: Scratch, codes: Codes, most_nodes: int) -> Target:
     room = most_nodes + GROUP
     return Target(
-        reserve(scratch, np.int8, _CREW * codes.size),
+        reserve(scratch, np.int8, 2 * codes.size),
         reserve(scratch, np.float32, 2),
         reserve(scratch, np.int32, 1),
         reserve(scratch, np.int32, _CREW * room),
@@ -94,9 +95,10 @@ def new_target(scratch: Scratch, codes: Codes, most_nodes: int) -> Target:
 
 
 @step
-def _copy_lines(source: Bytes, destination: Bytes, size: int) -> None:
+def copy_lines(source: Any, destination: Any, size: int) -> None:
+    """Copies whole cache lines between pointers of any type."""
     for at in range(0, size, CACHE_LINE):
-        store(destination + at, load(source + at, CACHE_LINE))
+        store(cast(destination, np.uint8) + at, load(cast(source, np.uint8) + at, CACHE_LINE))
 
 
 @step
@@ -107,7 +109,7 @@ def _unbiased_scale(
     for at in range(0, count, WIDTH):
         centred = convert(load(levels + at, WIDTH), np.float32) - middle
         products = multiply_add(centred, load(vector + at, WIDTH), products)
-    return square / max(total(products), np.float32(SMALLEST_SCALE))
+    return square / max(total(products), single(SMALLEST_SCALE))
 
 
 @step
@@ -118,13 +120,13 @@ def _padded_dims(codes: Codes) -> int:
 @routine
 def aim_at_vector(codes: Codes, vector: Projected, target: Target) -> None:
     if codes.bits == FLOAT_BITS:
-        _copy_lines(cast(vector.values, np.uint8), cast(target.values, np.uint8), codes.size)
+        copy_lines(vector.values, target.values, codes.size)
         return
     dims, span = _padded_dims(codes), codes.size - HEADER_BYTES
     coded = quantise(vector.values, dims, vector.codes)
     for field in range(8 // codes.bits):
-        values = cast(target.values, np.uint8) + field * codes.size
-        _copy_lines(cast(vector.codes, np.uint8) + field * span, values, codes.size)
+        values = target.values + field * codes.size
+        copy_lines(vector.codes + field * span, values, codes.size)
         cast(values + span, np.int64)[0] = 0
     scale = _unbiased_scale(vector.values, vector.codes, dims, 0, coded.square)
     target.terms[0] = 0 if codes.by_product else coded.square
@@ -138,7 +140,7 @@ def aim_at_node(codes: Codes, node: int, target: Target) -> None:
     """For building, which measures squared distances between codes of 8 or 32 bits."""
     code = codes.data + node * codes.size
     if codes.bits == FLOAT_BITS:
-        _copy_lines(code, cast(target.values, np.uint8), codes.size)
+        copy_lines(code, target.values, codes.size)
         return
     span = codes.size - HEADER_BYTES
     sums, ones = splat(0, np.int32, WIDTH), splat(1, np.uint8, CACHE_LINE)
@@ -157,16 +159,16 @@ def aim_at_node(codes: Codes, node: int, target: Target) -> None:
 @routine
 def _write_code(codes: Codes, vector: Projected, code: Bytes) -> None:
     if codes.bits == FLOAT_BITS:
-        _copy_lines(cast(vector.values, np.uint8), code, codes.size)
+        copy_lines(vector.values, code, codes.size)
         return
     dims, span, levels = _padded_dims(codes), codes.size - HEADER_BYTES, vector.codes
     square = inner_product(vector.values, vector.values, dims)
     top = (1 << codes.bits) - 1
-    middle = np.float32(0 if codes.bits == 8 else top / 2)
+    middle = single(0 if codes.bits == 8 else top / 2)
     if codes.bits == 8:
         quantise(vector.values, dims, levels)
     else:
-        gap = math.sqrt(square / dims) * (_STEP_2_BITS if codes.bits == 2 else _STEP_4_BITS)
+        gap = math.sqrt(square / dims) * _STEP
         per_gap = 1 / max(gap, SMALLEST_SCALE)
         for at in range(0, dims, WIDTH):
             exact = multiply_add(load(vector.values + at, WIDTH), per_gap, middle)
@@ -188,7 +190,7 @@ def _encode(
 ) -> None:
     scratch = open_scratch()
     working = reserve(scratch, np.float32, rows.padded_dim)
-    vector = new_projected(scratch, projection, _CREW * codes.size)
+    vector = new_projected(scratch, projection, 2 * codes.size)
     for i in range(start, stop):
         prefetch_bytes(vector_at(rows, numbers[min(i + 2, stop - 1)]), rows.row_bytes)
         read_working(rows, numbers[i], working)
@@ -217,18 +219,45 @@ def encode(
     return codes
 
 
+@kernel
+def _encode_means(codes: Codes, members: Longs, ends: Longs, means: Codes, count: int) -> None:
+    scratch = open_scratch()
+    span = codes.size - HEADER_BYTES
+    mean = Projected(
+        reserve(scratch, np.float32, codes.size), reserve(scratch, np.int8, codes.size)
+    )
+    start = 0
+    for group in range(count):
+        for at in range(0, codes.size, WIDTH):
+            store(mean.values + at, splat(0, np.float32, WIDTH))
+        for i in range(start, ends[group]):
+            code = codes.data + members[i] * codes.size
+            weight = cast(code + span, np.float32)[1] / (ends[group] - start)
+            for at in range(0, codes.size, WIDTH):
+                levels = convert(load(code + at, WIDTH), np.float32) - CODE_OFFSET
+                store(mean.values + at, multiply_add(levels, weight, load(mean.values + at, WIDTH)))
+        store(mean.values + span, splat(0, np.float32, HEADER_BYTES))
+        _write_code(means, mean, means.data + group * means.size)
+        start = ends[group]
+    close_scratch(scratch)
+
+
+def encode_means(codes: Codes, groups: Array) -> Codes:
+    """The mean of each group of 8-bit codes that is not empty."""
+    sizes = np.bincount(groups)
+    ends = np.cumsum(sizes[sizes > 0])
+    means = codes._replace(data=aligned_zeros((len(ends), codes.size), np.uint8))
+    _encode_means(codes, np.argsort(groups, kind="stable"), ends, means, len(ends))
+    return means
+
+
 @step
 def _add_line(sums: Lanes, line: Bytes, target: Int8s, size: int, bits: int) -> Lanes:
     packed = load(line, CACHE_LINE)
     if bits == 8:
         return dot_codes(sums, packed, load(target, CACHE_LINE))
-    top = (1 << bits) - 1
-    sums = dot_small(sums, packed & top, load(target, CACHE_LINE))
-    sums = dot_small(sums, packed >> bits & top, load(target + size, CACHE_LINE))
-    if bits == 2:
-        sums = dot_small(sums, packed >> 4 & top, load(target + 2 * size, CACHE_LINE))
-        sums = dot_small(sums, packed >> 6, load(target + 3 * size, CACHE_LINE))
-    return sums
+    sums = dot_small(sums, packed & _TOP_NIBBLE, load(target, CACHE_LINE))
+    return dot_small(sums, packed >> 4, load(target + size, CACHE_LINE))
 
 
 @step
@@ -245,24 +274,26 @@ def _add_fours(a: Lanes, b: Lanes, c: Lanes, d: Lanes) -> Lanes:
 @step
 def _sum_products(codes: Codes, bits: int, target: Target, nodes: Ints, count: int) -> None:
     size, span = codes.size, codes.size - HEADER_BYTES
-    for i in range(0, count, _CREW):
-        last = count - 1
-        w, x = codes.data + nodes[i] * size, codes.data + nodes[min(i + 1, last)] * size
-        y = codes.data + nodes[min(i + 2, last)] * size
-        z = codes.data + nodes[min(i + 3, last)] * size
+    i = 0
+    while i < count:
+        w, x = codes.data + nodes[i] * size, codes.data + nodes[i + 1] * size
+        y, z = codes.data + nodes[i + 2] * size, codes.data + nodes[i + 3] * size
         a = b = c = d = splat(0, np.int32, WIDTH)
         at = 0
-        while at < size:
+        while True:
             a = _add_line(a, w + at, target.values + at, size, bits)
             b = _add_line(b, x + at, target.values + at, size, bits)
             c = _add_line(c, y + at, target.values + at, size, bits)
             d = _add_line(d, z + at, target.values + at, size, bits)
             at += CACHE_LINE
+            if at == size:
+                break
         store(target.partial_sums + _CREW * i, _add_fours(a, b, c, d))
         target.headers[i] = cast(w + span, np.int64)[0]
         target.headers[i + 1] = cast(x + span, np.int64)[0]
         target.headers[i + 2] = cast(y + span, np.int64)[0]
         target.headers[i + 3] = cast(z + span, np.int64)[0]
+        i += _CREW
 
 
 @routine
@@ -279,26 +310,28 @@ def _score_floats(codes: Codes, target: Target, nodes: Ints, count: int, scores:
 
 @step
 def score_nodes(codes: Codes, target: Target, nodes: Ints, count: int, scores: Floats) -> None:
-    """Writes each node's estimated score, and anything at all up to the next whole GROUP."""
+    """Both lists need room for one more GROUP, which is overwritten."""
+    if count == 0:
+        return
+    store(nodes + count, splat(nodes[0], np.int32, _CREW))
     if codes.bits == 4:
         _sum_products(codes, 4, target, nodes, count)
     elif codes.bits == 8:
         _sum_products(codes, 8, target, nodes, count)
-    elif codes.bits == 2:
-        _sum_products(codes, 2, target, nodes, count)
     else:
         _score_floats(codes, target, nodes, count, scores)
         return
-    for i in range(0, count, GROUP):
+    i = 0
+    while i < count:
         partial, headers = target.partial_sums + _CREW * i, cast(target.headers + i, np.float32)
         sums = _add_fours(
-            load(partial, WIDTH),
-            load(partial + WIDTH, WIDTH),
-            load(partial + 2 * WIDTH, WIDTH),
-            load(partial + 3 * WIDTH, WIDTH),
+            load(partial, GROUP),
+            load(partial + GROUP, GROUP),
+            load(partial + 2 * GROUP, GROUP),
+            load(partial + 3 * GROUP, GROUP),
         )
-        low, high = load(headers, WIDTH), load(headers + WIDTH, WIDTH)
+        low, high = load(headers, GROUP), load(headers + GROUP, GROUP)
         products = convert(sums + target.first_sum[0], np.float32) * odds(low, high)
-        store(
-            scores + i, multiply_add(products, target.terms[1], evens(low, high) + target.terms[0])
-        )
+        squares = evens(low, high) + target.terms[0]
+        store(scores + i, multiply_add(products, target.terms[1], squares))
+        i += GROUP

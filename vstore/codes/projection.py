@@ -33,15 +33,15 @@ def projection_of(mean: Array, basis: Array, scales: Array) -> Projection:
     return Projection(mean, basis, scales, len(basis), len(mean))
 
 
-def code_basis(axes: Array) -> tuple[Array, Array]:
-    """The `basis` and `scales` for axes shaped (count, padded_dim)."""
+def projection_onto(mean: Array, axes: Array) -> Projection:
+    """For axes shaped (count, padded_dim). With none, vectors keep their own."""
     count, dim = axes.shape
     padded = np.zeros((round_up(count, BLOCK), dim), np.float32)
     padded[:count] = axes
     scales = np.abs(padded).max(axis=1, keepdims=True) / LARGEST_CODE
     codes = np.rint(padded / np.where(scales, scales, 1)) + CODE_OFFSET
     blocked = codes.astype(np.uint8).reshape(-1, BLOCK, dim // QUAD, QUAD).swapaxes(1, 2)
-    return aligned_copy(blocked), scales.ravel()
+    return projection_of(mean, aligned_copy(blocked), scales.ravel())
 
 
 class Projected(NamedTuple):

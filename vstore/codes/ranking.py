@@ -1,7 +1,6 @@
 """Re-scores a ranking made from codes, only as far down as the codes' errors call for."""
 
 import math
-import os
 from typing import Final
 
 from vstore.kernels.compiler import routine
@@ -12,8 +11,8 @@ from vstore.kernels.topk import score_of
 
 _FEWEST_SAMPLES: Final = 6
 # Doubt, in standard deviations. It grows with the ranking's length, so more effort always helps.
-_DOUBT: Final = float(os.environ.get("D0", 0.5))
-_DOUBT_PER_DOUBLING: Final = float(os.environ.get("D1", 0.7))
+_DOUBT: Final = 0.5
+_DOUBT_PER_DOUBLING: Final = 0.7
 
 
 @routine

@@ -1,24 +1,172 @@
-"""Chooses the space and the width of a graph's codes."""
+"""Chooses the smallest node codes that still rank this data's near neighbours well.
 
+Each candidate is tried on a few rows and their true neighbours. How deep its ranking must be
+read to meet those neighbours, and how many cache lines it takes, give its cost.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Final
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from vstore.codes.projection import code_basis
-from vstore.kernels.rows import Rows, working_matrix
+from vstore.codes.nearest import nearest_rows
+from vstore.codes.nodes import (
+    FLOAT_BITS,
+    GROUP,
+    Codes,
+    aim_at_vector,
+    code_dims,
+    code_size,
+    encode,
+    new_target,
+    score_nodes,
+)
+from vstore.codes.projection import Projection, new_projected, project, projection_onto
+from vstore.kernels.compiler import kernel
+from vstore.kernels.cpu import CACHE_LINE
+from vstore.kernels.found import distances_of, rows_of
+from vstore.kernels.pointers import Floats
+from vstore.kernels.rows import DOT, Rows, working_matrix
+from vstore.kernels.scratch import close_scratch, open_scratch, reserve
+from vstore.kernels.workers import Workers
 from vstore.vectors import Array
+
+# Fewer rows than this are not worth measuring, and stay as floats.
+_FEWEST_ROWS: Final = 512
+_SAMPLE_ROWS: Final = 8192
+# The principal axes come from a matrix with at most this many rows and columns.
+_LARGEST_GRAM: Final = 2048
+# A row this many times as far from the centre as the median row is left out of the sample.
+_OUTLIER: Final = 8
+_PILOTS, _NEIGHBOURS, _WANTED = 128, 64, 10
+# Pilots meet at most this many values' worth of rows.
+_PILOT_VALUES: Final = 2**28
+_DEPTH_QUANTILE: Final = 0.97
+# Past this, rows from beyond the pilots' neighbours would crowd in too.
+_DEEPEST: Final = 40
+_LINES: Final = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32)
+# A usual search, in the time to fetch one line: hops beyond the ranking's depth, the work of a
+# hop, the codes that it fetches, and the share of that time which a line of the basis takes.
+_HOPS, _HOP_LINES, _HOP_CODES, _BASIS_SHARE = 30, 52, 20, 0.2
 
 
 @dataclass(frozen=True)
 class CodePlan:
-    mean: Array
-    basis: Array
-    scales: Array
+    projection: Projection
     dims: int
     bits: int
 
+    def encode(self, rows: Rows, numbers: Array, workers: Workers) -> Codes:
+        """The codes that a search walks."""
+        size = code_size(self.dims, self.bits)
+        return encode(rows, numbers, self.projection, size, self.bits, rows.metric == DOT, workers)
 
-def plan_codes(rows: Rows, numbers: Array) -> CodePlan:
-    sample = working_matrix(rows, numbers[:: 1 + len(numbers) // 8192])
-    mean = sample.sum(axis=0) / max(len(sample), 1)
-    return CodePlan(mean, *code_basis(np.zeros((0, rows.padded_dim))), rows.dim, 8)
+    def encode_finely(self, rows: Rows, numbers: Array, workers: Workers) -> Codes:
+        """The codes that a build measures distances between."""
+        bits = max(self.bits, 8)
+        size = code_size(self.dims, bits)
+        return encode(rows, numbers, self.projection, size, bits, False, workers)
+
+
+@kernel
+def _score_neighbours(
+    codes: Codes, projection: Projection, pilots: Floats, count: int, scores: Floats
+) -> None:
+    scratch = open_scratch()
+    target = new_target(scratch, codes, _NEIGHBOURS)
+    projected = new_projected(scratch, projection, 2 * codes.size)
+    nodes = reserve(scratch, np.int32, _NEIGHBOURS + GROUP)
+    for n in range(count):
+        project(projection, pilots + n * projection.padded_dim, not codes.by_product, projected)
+        aim_at_vector(codes, projected, target)
+        for i in range(_NEIGHBOURS):
+            nodes[i] = n * _NEIGHBOURS + i
+        score_nodes(codes, target, nodes, _NEIGHBOURS, scores + n * _NEIGHBOURS)
+    close_scratch(scratch)
+
+
+class _Pilots:
+    def __init__(self, rows: Rows, numbers: Array, workers: Workers) -> None:
+        self.rows, self.workers = rows, Workers(workers.threads)
+        own = numbers[:: 1 + len(numbers) // _PILOTS]
+        self.vectors = working_matrix(rows, own)
+        met = np.setdiff1d(numbers[:: 1 + len(numbers) * rows.dim // _PILOT_VALUES], own, True)
+        queries = np.ascontiguousarray(self.vectors[:, : rows.dim])
+        found = nearest_rows(rows, met, queries, _NEIGHBOURS, self.workers)
+        self.neighbours, self.distances = rows_of(found).ravel(), distances_of(found)
+
+    def depth(self, plan: CodePlan) -> float:
+        """How far down the codes' ranking nearly all of the wanted neighbours lie."""
+        codes = plan.encode(self.rows, self.neighbours, self.workers)
+        scores = np.empty_like(self.distances)
+        _score_neighbours(codes, plan.projection, self.vectors, len(scores), scores)
+        # Where codes tie, the true order is not to be had for free.
+        order = _NEIGHBOURS - 1 - np.argsort(scores[:, ::-1], axis=1, kind="stable")
+        wanted = np.take_along_axis(self.distances, order, 1) <= self.distances[:, [_WANTED - 1]]
+        depths = np.nonzero(wanted & (wanted.cumsum(axis=1) <= _WANTED))[1] + 1
+        return float(np.quantile(depths, _DEPTH_QUANTILE))
+
+    def cost(self, plan: CodePlan, depth: float) -> float:
+        hop = _HOP_LINES + _HOP_CODES * code_size(plan.dims, plan.bits) / CACHE_LINE
+        fetched = depth * self.rows.row_bytes + _BASIS_SHARE * plan.projection.basis.nbytes
+        return float((_HOPS + depth) * hop + fetched / CACHE_LINE)
+
+
+def _usual_rows(rows: Rows, numbers: Array) -> Array:
+    count = _SAMPLE_ROWS if rows.dim <= _LARGEST_GRAM else _LARGEST_GRAM
+    sample = working_matrix(rows, numbers[:: 1 + len(numbers) // count])
+    spread = np.abs(sample - np.median(sample[:: 1 + len(sample) // _PILOTS], axis=0)).sum(axis=1)
+    usual: Array = sample[spread <= _OUTLIER * np.median(spread)]
+    return usual
+
+
+def _principal_axes(sample: Array) -> Array:
+    """Orthonormal rows, the most telling first."""
+    sample = sample / max(np.abs(sample).max(), np.finfo(np.float32).tiny)
+    if sample.shape[1] <= _LARGEST_GRAM:
+        return np.linalg.eigh(sample.T @ sample)[1].T[::-1]
+    weights = np.linalg.eigh(sample @ sample.T)[1][:, ::-1]
+    axes: Array = np.linalg.qr(sample.T @ weights)[0].T
+    return axes
+
+
+def _candidates(rows: Rows, sample: Array) -> Iterator[CodePlan]:
+    """By rising size."""
+    mean = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
+    # Under dot a query is not centred, so the mean's direction counts too.
+    axes = _principal_axes(sample if rows.metric == DOT else sample - mean)[: rows.dim]
+    plain = CodePlan(projection_onto(mean, axes[:0]), rows.dim, 8)
+    rng = np.random.default_rng(0)
+    for size in (lines * CACHE_LINE for lines in _LINES):
+        if size >= code_size(plain.dims, plain.bits):
+            break
+        dims = code_dims(size, 4)
+        # A random turn evens out the dimensions, so that one step size suits them all.
+        turn = np.linalg.qr(rng.standard_normal((dims, min(dims, len(axes))), np.float32))[0]
+        yield CodePlan(projection_onto(mean, turn @ axes[:dims]), dims, 4)
+        if dims >= len(axes):
+            break
+    yield plain
+
+
+def plan_codes(rows: Rows, numbers: Array, workers: Workers) -> CodePlan:
+    origin = np.zeros(rows.padded_dim, np.float32)
+    best = CodePlan(projection_onto(origin, origin[None][:0]), rows.dim, FLOAT_BITS)
+    if len(numbers) < _FEWEST_ROWS or code_size(rows.dim, FLOAT_BITS) == CACHE_LINE:
+        return best
+    workers.report("sizing", 0, 1)
+    pilots = _Pilots(rows, numbers, workers)
+    least = pilots.cost(best, _WANTED)
+    # One thread gives the same sums on every machine with this BLAS.
+    with threadpool_limits(1):
+        for plan in _candidates(rows, _usual_rows(rows, numbers)):
+            depth = pilots.depth(plan)
+
+            if depth <= _DEEPEST and pilots.cost(plan, depth) < least:
+                best, least = plan, pilots.cost(plan, depth)
+            elif best.bits != FLOAT_BITS:
+                break
+    workers.report("sizing", 1, 1)
+    return best

@@ -12,8 +12,10 @@ from vstore.kernels.across import bits, lowest_bit, shift_in
 from vstore.kernels.compiler import step
 from vstore.kernels.lanes import load, maximum, minimum, splat, store
 from vstore.kernels.pointers import Longs
-from vstore.kernels.scratch import Scratch, reserve
+from vstore.kernels.rows import round_up
+from vstore.kernels.scratch import Scratch, aligned_zeros, reserve
 from vstore.kernels.topk import NO_KEY, ROW_BITS
+from vstore.vectors import Array
 
 _KEYS: Final = 8  # to a vector
 EXPANDED: Final = 1
@@ -23,8 +25,13 @@ _SHORT_BEAM: Final = 64
 
 
 @step
+def beam_room(width: int) -> int:
+    return (width + _KEYS - 1) & -_KEYS
+
+
+@step
 def new_beam(scratch: Scratch, width: int) -> Longs:
-    return reserve(scratch, np.int64, width + _KEYS)
+    return reserve(scratch, np.int64, beam_room(width))
 
 
 @step
@@ -36,6 +43,14 @@ def clear_beam(beam: Longs, width: int) -> None:
 @step
 def node_of(key: int) -> int:
     return (key & (1 << ROW_BITS) - 1) >> 1
+
+
+def nodes_in(keys: Array) -> Array:
+    return keys.astype(np.uint32) >> 1
+
+
+def new_beams(count: int, width: int) -> Array:
+    return aligned_zeros((count, round_up(width, _KEYS)), np.int64)
 
 
 @step
@@ -50,18 +65,30 @@ def _first_vector(beam: Longs, width: int, key: int) -> int:
 
 
 @step
+def _shift_in_key(beam: Longs, start: int, width: int, key: int) -> None:
+    """Adds a key that is not there, and that belongs no earlier than the vector at `start`."""
+    before = splat(_SMALLEST_KEY, np.int64, _KEYS)
+    while start < width:
+        keys = load(beam + start, _KEYS)
+        store(beam + start, maximum(shift_in(before, keys), minimum(keys, key)))
+        before, start = keys, start + _KEYS
+
+
+@step
+def insert_new(beam: Longs, width: int, key: int) -> None:
+    _shift_in_key(beam, 0, width, key)
+
+
+@step
 def insert(beam: Longs, width: int, key: int) -> int:
     """Adds an unexpanded key, unless its node is there. Returns a place no later than its own."""
-    start = _first_vector(beam, width, key)
-    repeated = 0
-    for at in range(start, min(start + _SHORT_BEAM, width), _KEYS):
+    start = at = _first_vector(beam, width, key)
+    repeated, stop = 0, min(start + _SHORT_BEAM, width)
+    while at < stop:
         repeated |= bits((load(beam + at, _KEYS) | EXPANDED) == (key | EXPANDED))
+        at += _KEYS
     if not repeated:
-        before = splat(_SMALLEST_KEY, np.int64, _KEYS)
-        for at in range(start, width, _KEYS):
-            keys = load(beam + at, _KEYS)
-            store(beam + at, maximum(shift_in(before, keys), minimum(keys, key)))
-            before = keys
+        _shift_in_key(beam, start, width, key)
     return start
 
 

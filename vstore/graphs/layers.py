@@ -9,18 +9,21 @@ from typing import Final
 
 import numpy as np
 
-from vstore.codes.nodes import Codes, aim_at_node
-from vstore.graphs.insertion import Layer, Linking
+from vstore.codes.nodes import FLOAT_BITS, Codes, aim_at_node
+from vstore.graphs.beam import node_of
+from vstore.graphs.linking import Layer
 from vstore.graphs.reach import mend
-from vstore.graphs.walk import Graph, descend, new_walker
+from vstore.graphs.shapes import Shape
+from vstore.graphs.walk import Graph, new_walker, walk_down
 from vstore.kernels.compiler import kernel
 from vstore.kernels.pointers import Ints
+from vstore.kernels.rows import prefetch_bytes
 from vstore.kernels.scratch import aligned_copy, aligned_zeros, close_scratch, open_scratch
 from vstore.kernels.workers import Workers
 from vstore.vectors import Array
 
 # Up to this many nodes are quicker to score outright than to walk.
-ENTRIES: Final = 32
+_ENTRIES: Final = 32
 # While building, a node holds this many times its degree before it is pruned again.
 _ROOM: Final = 1.5
 _SLICE_BYTES: Final = 2**19
@@ -28,107 +31,105 @@ _SLICE_BYTES: Final = 2**19
 
 @dataclass(frozen=True)
 class Layers:
-    # Which of the given codes each node stands for.
+    # On the codes that were given; a base node's label is the number of its code.
+    graph: Graph
+    upper_layers: int
+    base_nodes: int
+    # The number of each node's code.
     members: Array
-    edges: Array
-    below: Array
-    entries: Array
-    # The base node from which every other can be reached.
-    root: int
 
 
 @kernel
-def _find_starts(
-    graph: Graph, codes: Codes, members: Ints, count: int, floor: int, starts: Ints
+def _find_nearest(
+    graph: Graph, steps: int, codes: Codes, members: Ints, count: int, nearest: Ints
 ) -> None:
     scratch = open_scratch()
     walker = new_walker(scratch, graph, 1)
     for i in range(count):
+        prefetch_bytes(codes.data + members[min(i + 1, count - 1)] * codes.size, codes.size)
         aim_at_node(codes, members[i], walker.target)
-        starts[i] = descend(graph, walker, floor)
+        walk_down(graph, walker, steps, 1)
+        nearest[i] = node_of(walker.beam[0])
     close_scratch(scratch)
 
 
 class _Builder:
-    def __init__(
-        self, codes: Codes, shuffled: Array, sizes: list[int], room: int, workers: Workers
-    ) -> None:
-        """Layer l holds the first sizes[l] of the shuffled codes; the last layer holds one."""
-        self.codes, self.shuffled, self.sizes, self.workers = codes, shuffled, sizes, workers
-        self.firsts = np.cumsum([0, *sizes]).tolist()
-        nodes = self.firsts[-1]
-        self.members = np.full(nodes, shuffled[0], np.int32)
+    """Layer l holds the first sizes[l] of the shuffled codes; the last layer holds one."""
+
+    def __init__(self, codes: Codes, shape: Shape, workers: Workers) -> None:
+        self.codes, self.shape, self.workers = codes, shape, workers
+        self.sizes = [len(codes.data)]
+        while self.sizes[-1] > 1:
+            self.sizes.append(-(-self.sizes[-1] // shape.thinning))
+        self.firsts = np.cumsum([0, *self.sizes]).tolist()
+        nodes, room = self.firsts[-1], int(_ROOM * shape.base.degree)
+        rng = np.random.default_rng(shape.seed)
+        self.shuffled = rng.permutation(len(codes.data)).astype(np.int32)
+        self.members = np.full(nodes, self.shuffled[0], np.int32)
         self.counts = np.zeros(nodes, np.int32)
         edges = aligned_zeros((nodes, room), np.int32)
         edges[:] = np.arange(nodes, dtype=np.int32)[:, None]
-        data = aligned_zeros((nodes, codes.size), np.uint8)
-        data[-1] = codes.data[shuffled[0]]
-        below = np.zeros(nodes - sizes[0], np.int32)
+        placed = codes._replace(data=aligned_zeros((nodes, codes.size), np.uint8))
+        placed.data[-1] = codes.data[self.shuffled[0]]
         top = np.array([nodes - 1], np.int32)
-        self.graph = Graph(codes._replace(data=data), edges, room, nodes, sizes[0], below, top, 1)
+        self.graph = Graph(placed, edges, room, nodes, self.members.copy(), top, 1, shape.thinning)
         # For each layer, the nodes of its members in shuffled order.
-        self.nodes = {len(sizes) - 1: top}
+        self.nodes = {len(self.sizes) - 1: top}
 
-    def add_layer(self, level: int, rule: Linking) -> None:
+    def add_layer(self, level: int) -> None:
         graph, (low, high, top) = self.graph, self.firsts[level : level + 3]
         members, inherited = self.shuffled[: self.sizes[level]], self.sizes[level + 1]
-        above = self._nearest_above(members, high, top)
+        above = self._nearest_above(members, level)
         above[:inherited] = self.nodes[level + 1]
         order = np.argsort(above, kind="stable")
         nodes = self.nodes[level] = np.empty(len(members), np.int32)
         nodes[order] = np.arange(low, high)
-        self.members[low:high] = members[order]
-        np.take(
-            self.codes.data, members[order], axis=0, out=graph.codes.data[low:high], mode="clip"
-        )
+        self.members[low:high] = graph.below[low:high] = members[order]
+        placed = graph.codes.data[low:high]
+        np.take(self.codes.data, members[order], axis=0, out=placed, mode="clip")
         # The nodes that are also in the layer above start with the edges they have there.
-        below = graph.below[high - graph.base_nodes : top - graph.base_nodes]
-        below[above[:inherited] - high] = nodes[:inherited]
-        graph.edges[below] = below[graph.edges[high:top] - high]
-        self.counts[below] = self.counts[high:top]
-        layer = Layer(graph, self.counts, rule, low, high, self.workers)
-        layer.link(nodes[inherited:], below[above[inherited:] - high], "" if level else "linking")
+        graph.below[above[:inherited]] = nodes[:inherited]
+        graph.edges[graph.below[high:top]] = graph.below[graph.edges[high:top]]
+        self.counts[graph.below[high:top]] = self.counts[high:top]
+        rule = self.shape.upper if level else self.shape.base
+        layer = Layer(graph, self.counts, rule, low, high, self.workers, "" if level else "linking")
+        if level == 0 and self.shape.dense and self.codes.bits != FLOAT_BITS:
+            layer.link_all()
+        else:
+            layer.insert(nodes[inherited:], graph.below[above[inherited:]])
 
-    def _nearest_above(self, members: Array, low: int, high: int) -> Array:
-        above = np.empty(len(members), np.int32)
-        # Stepping down from the lowest finished layer, for now, leads to the node's own number,
-        # less that layer's size.
-        offset = high - low
-        self.graph.below[low - self.sizes[0] : high - self.sizes[0]] = np.arange(low, high) - offset
+    def _nearest_above(self, members: Array, level: int) -> Array:
+        above, steps = np.empty(len(members), np.int32), len(self.sizes) - level - 2
 
         def find(start: int, stop: int) -> None:
-            _find_starts(
-                self.graph, self.codes, members[start:stop], stop - start, low, above[start:stop]
-            )
+            some = members[start:stop]
+            _find_nearest(self.graph, steps, self.codes, some, len(some), above[start:stop])
 
         self.workers.run(find, len(members), 1 + _SLICE_BYTES // self.codes.size)
-        return above + offset
+        return above
+
+    def finish(self) -> Layers:
+        top = min(self.shape.max_level, sum(size > _ENTRIES for size in self.sizes[1:]))
+        nodes, degree = self.firsts[top + 1], self.shape.base.degree
+        sources = entries = self.nodes[top][:_ENTRIES].copy()
+        graph = self.graph._replace(
+            edges=aligned_copy(self.graph.edges[:nodes, :degree]),
+            degree=degree,
+            nodes=nodes,
+            below=self.graph.below[:nodes],
+            entries=entries,
+            entry_count=len(entries),
+        )
+        for level in reversed(range(top + 1)):
+            low, high = self.firsts[level : level + 2]
+            mend(graph, top - level, low, high, sources, self.workers)
+            sources = graph.below[low:high]
+        return Layers(graph, top, self.sizes[0], self.members[:nodes])
 
 
-def build_layers(
-    codes: Codes,
-    base: Linking,
-    upper: Linking,
-    thinning: int,
-    max_level: int,
-    seed: int,
-    workers: Workers,
-) -> Layers:
-    """Each layer has one node in `thinning` of the one below. Those above `max_level` only help build."""
-    count = len(codes.data)
-    sizes = [count]
-    while sizes[-1] > 1:
-        sizes.append(-(-sizes[-1] // thinning))
-    shuffled = np.random.default_rng(seed).permutation(count).astype(np.int32)
-    builder = _Builder(codes, shuffled, sizes, int(_ROOM * base.degree), workers)
-    for level in reversed(range(len(sizes) - 1)):
-        builder.add_layer(level, upper if level else base)
-    top = min(max_level, sum(size > ENTRIES for size in sizes[1:]))
-    nodes = builder.firsts[top + 1]
-    edges = aligned_copy(builder.graph.edges[:nodes, : base.degree])
-    roots = builder.nodes[0][:1]
-    mend(builder.graph._replace(edges=edges, degree=base.degree, entries=roots), workers)
-    below = builder.graph.below[: nodes - count].copy()
-    return Layers(
-        builder.members[:nodes], edges, below, builder.nodes[top][:ENTRIES].copy(), int(roots[0])
-    )
+def build_layers(codes: Codes, shape: Shape, workers: Workers) -> Layers:
+    """Links one or more codes of 8 or 32 bits by their squared distances."""
+    builder = _Builder(codes, shape, workers)
+    for level in reversed(range(len(builder.sizes) - 1)):
+        builder.add_layer(level)
+    return builder.finish()

@@ -26,7 +26,7 @@ def new_pruner(scratch: Scratch, codes: Codes, most: int) -> Pruner:
     return Pruner(
         new_target(scratch, codes, most),
         new_beam(scratch, most),
-        reserve(scratch, np.int32, most),
+        reserve(scratch, np.int32, most + GROUP),
         reserve(scratch, np.float32, most),
         reserve(scratch, np.float32, most + GROUP),
     )
@@ -78,7 +78,8 @@ def prune_edges(
     """Chooses again among a node's own edges, and blanks the rest."""
     for i in range(count):
         prefetch_bytes(codes.data + edges[i] * codes.size, codes.size)
-    _score_from(codes, pruner, node, edges, count)
+        pruner.nodes[i] = edges[i]
+    _score_from(codes, pruner, node, pruner.nodes, count)
     clear_beam(pruner.keys, count)
     for i in range(count):
         insert(pruner.keys, count, make_key(pruner.scores[i], 2 * edges[i]))

@@ -8,7 +8,8 @@ from vstore.codes.nodes import aim_at_vector
 from vstore.codes.projection import Projection, new_projected, project
 from vstore.codes.ranking import rescore_ranked
 from vstore.graphs.beam import node_of
-from vstore.graphs.walk import Graph, descend, new_walker, walk
+from vstore.graphs.strays import Strays, offer_strays
+from vstore.graphs.walk import Graph, new_walker, walk_down
 from vstore.kernels.compiler import kernel, step
 from vstore.kernels.distances import Query, exact_key, new_queries, read_query
 from vstore.kernels.finish import REFUSED, finish
@@ -20,13 +21,15 @@ from vstore.kernels.topk import ROW_BITS, clear_heap, offer
 
 class GraphIndex(NamedTuple):
     graph: Graph
+    upper_layers: int
     projection: Projection
+    strays: Strays
     # Each base node's row; or, where rows share a code, -1 less the first's place in `twins`.
     labels: Ints
+    base_nodes: int
     # Runs of rows that share a node. The last row of a run is stored as -1 less its number.
     twins: Ints
     twin_count: int
-    root: int
     covered: int
 
 
@@ -50,7 +53,7 @@ def _rank_rows(
     count = 0
     for i in range(width):
         key = beam[i]
-        if node_of(key) >= index.graph.base_nodes:
+        if node_of(key) >= index.base_nodes:
             continue
         row = index.labels[node_of(key)]
         if row < 0:
@@ -68,9 +71,8 @@ def search(
     scratch = open_scratch()
     graph, codes = index.graph, index.graph.codes
     query, walker = new_queries(scratch, rows, 1), new_walker(scratch, graph, width)
-    projected = new_projected(scratch, index.projection, 4 * codes.size)
+    projected = new_projected(scratch, index.projection, 2 * codes.size)
     best, ranked = reserve(scratch, np.int64, k), reserve(scratch, np.int64, width)
-    starts = reserve(scratch, np.int32, 2)
     outcome = 0
     for i in range(count):
         if not read_query(queries + i * rows.dim, rows.dim, rows.metric, query):
@@ -78,11 +80,8 @@ def search(
             break
         project(index.projection, query.working, not codes.by_product, projected)
         aim_at_vector(codes, projected, walker.target)
-        if graph.nodes > graph.base_nodes:
-            starts[0], starts[1] = descend(graph, walker, graph.base_nodes), index.root
-            walk(graph, walker, starts, 2, width)
-        else:
-            walk(graph, walker, graph.entries, graph.entry_count, width)
+        walk_down(graph, walker, index.upper_layers, width)
+        offer_strays(graph, index.strays, walker, width)
         clear_heap(best, k)
         held = _rank_rows(rows, index, query, walker.beam, width, best, k)
         rescore_ranked(rows, query, walker.beam, held, ranked, best, k)

@@ -1,4 +1,4 @@
-"""Rows with the same code share one node. Apart, they would fill beams and edges with each other."""
+"""Rows with the same code share one node. Apart, they would crowd beams and edges."""
 
 from dataclasses import dataclass
 from typing import Final
@@ -43,7 +43,7 @@ class Twins:
         return cls(np.flatnonzero(first_of == np.arange(len(hashes))), first_of)
 
     def labels(self, rows: Array) -> tuple[Array, Array]:
-        """Each group's label and the runs of twins, as `GraphIndex` describes, given each code's row."""
+        """From each code's row, the labels and the runs of twins that `GraphIndex` describes."""
         sizes = np.bincount(self.first_of)
         twins = np.flatnonzero(sizes[self.first_of] > 1)
         runs = rows[twins[np.argsort(self.first_of[twins], kind="stable")]].astype(np.int32)

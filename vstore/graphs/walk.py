@@ -3,17 +3,17 @@
 All layers share one numbering, the base layer first. A node's unused edges point to itself.
 """
 
-import os
 from typing import Final, NamedTuple
 
 import numpy as np
 
 from vstore.codes.nodes import GROUP, Codes, Target, new_target, score_nodes
 from vstore.graphs.beam import EXPANDED, clear_beam, first_unexpanded, insert, new_beam, node_of
-from vstore.kernels.across import bits, interleave, lowest_bit
+from vstore.kernels.across import bits, lowest_bit
 from vstore.kernels.compiler import routine, step
-from vstore.kernels.lanes import load, reinterpret, splat, store
-from vstore.kernels.pointers import Floats, Ints, Longs, cast
+from vstore.kernels.cpu import CACHE_LINE
+from vstore.kernels.lanes import Lanes, load, load_each, load_first, reinterpret, splat, store
+from vstore.kernels.pointers import Bytes, Floats, Ints, Longs, cast, prefetch
 from vstore.kernels.rows import prefetch_bytes
 from vstore.kernels.scratch import Scratch, reserve
 from vstore.kernels.topk import ROW_BITS, score_order
@@ -21,7 +21,6 @@ from vstore.kernels.topk import ROW_BITS, score_order
 # Places in the table of seen nodes for each place in the beam, and the table's limits.
 _SEEN_PER_PLACE: Final = 64
 _FEWEST_SEEN, _MOST_SEEN = 256, 2**20
-LAG = int(os.environ.get("LAG", 1))
 
 
 class Graph(NamedTuple):
@@ -29,23 +28,53 @@ class Graph(NamedTuple):
     edges: Ints
     degree: int
     nodes: int
-    base_nodes: int
-    # For each node above the base, the same row's node in the layer below.
+    # What each node stands for: the same row's node in the layer below, or in the base its label.
     below: Ints
     # Where walks start, all in the top layer.
     entries: Ints
     entry_count: int
+    # Each layer has one node for about this many in the layer below.
+    thinning: int
 
 
 class Walker(NamedTuple):
     target: Target
     beam: Longs
+    starts: Ints
     # Lossy: a node that it forgets is scored again, and the beam then ignores it.
     seen: Ints
     fresh: Ints  # two lists of nodes, each `room` long
     room: int
     scores: Floats
-    keys: Longs
+    orders: Ints
+
+
+@step
+def _edges_from(nodes: Ints, left: int) -> Lanes:
+    return load(nodes, GROUP) if left >= GROUP else load_first(nodes, GROUP, left)
+
+
+@step
+def _first_lanes(left: int) -> int:
+    return (1 << min(left, GROUP)) - 1
+
+
+@step
+def leads_to(graph: Graph, source: int, node: int) -> bool:
+    edges, found = graph.edges + source * graph.degree, 0
+    for at in range(0, graph.degree, GROUP):
+        left = graph.degree - at
+        found |= bits(_edges_from(edges + at, left) == node) & _first_lanes(left)
+    return found != 0
+
+
+@step
+def _prefetch_lines(start: Bytes, size: int) -> None:
+    """Needs no loop for the one or two lines that most codes and rows of edges take."""
+    prefetch(start)
+    prefetch(start + (size - 1))
+    if size > 2 * CACHE_LINE:
+        prefetch_bytes(start + CACHE_LINE, size - 2 * CACHE_LINE)
 
 
 @step
@@ -57,16 +86,23 @@ def _seen_size(width: int) -> int:
 
 
 @step
+def _upper_width(graph: Graph, width: int) -> int:
+    """Growing with the width lets more effort leave a cluster that has no edges out."""
+    return 1 + width // graph.thinning
+
+
+@step
 def new_walker(scratch: Scratch, graph: Graph, width: int) -> Walker:
-    room = (max(graph.degree, graph.entry_count) + GROUP) & -GROUP
+    room = max(graph.degree, graph.entry_count, _upper_width(graph, width), GROUP) + GROUP
     return Walker(
-        new_target(scratch, graph.codes, max(room, width)),
+        new_target(scratch, graph.codes, room),
         new_beam(scratch, width),
+        reserve(scratch, np.int32, room),
         reserve(scratch, np.int32, _seen_size(width)),
         reserve(scratch, np.int32, 2 * room),
         room,
         reserve(scratch, np.float32, room),
-        reserve(scratch, np.int64, GROUP),
+        reserve(scratch, np.int32, GROUP),
     )
 
 
@@ -74,34 +110,40 @@ def new_walker(scratch: Scratch, graph: Graph, width: int) -> Walker:
 def _gather_unseen(
     graph: Graph, nodes: Ints, count: int, seen: Ints, mask: int, fresh: Ints
 ) -> int:
-    kept, last = 0, np.uint32(graph.nodes - 1)
-    for i in range(count):
+    """Lists the nodes that are new to this walk, and starts fetching their codes."""
+    kept, first = 0, 0
+    while first < count:
+        some = _edges_from(nodes + first, count - first)
         # The bound keeps a damaged edge from becoming a wild address.
-        node = np.int32(min(np.uint32(nodes[i]), last))
-        fresh[kept] = node
-        kept += seen[node & mask] != node
-        seen[node & mask] = node
-    for i in range(kept):
-        prefetch_bytes(graph.codes.data + fresh[i] * graph.codes.size, graph.codes.size)
+        sound = bits(reinterpret(some, np.uint32) < graph.nodes) & _first_lanes(count - first)
+        unseen = sound & ~bits(load_each(seen, some & mask) == some)
+        while unseen:
+            node = nodes[first + lowest_bit(unseen)]
+            unseen &= unseen - 1
+            _prefetch_lines(graph.codes.data + node * graph.codes.size, graph.codes.size)
+            seen[node & mask] = fresh[kept] = node
+            kept += 1
+        first += GROUP
     return kept
 
 
 @step
 def _score_into_beam(graph: Graph, walker: Walker, width: int, nodes: Ints, count: int) -> int:
     """Returns a place in the beam no later than that of any node it added."""
-    beam, earliest = walker.beam, width
+    beam, earliest, first = walker.beam, width, 0
     score_nodes(graph.codes, walker.target, nodes, count, walker.scores)
-    for i in range(0, count, GROUP):
-        orders = score_order(load(walker.scores + i, GROUP))
-        better = bits(orders <= beam[width - 1] >> ROW_BITS) & (1 << min(count - i, GROUP)) - 1
-        store(walker.keys, reinterpret(interleave(load(nodes + i, GROUP) << 1, orders), np.int64))
+    while first < count:
+        orders = score_order(load(walker.scores + first, GROUP))
+        better = bits(orders <= beam[width - 1] >> ROW_BITS) & _first_lanes(count - first)
+        store(walker.orders, orders)
         while better:
-            key = walker.keys[lowest_bit(better)]
+            lane = lowest_bit(better)
             better &= better - 1
-            prefetch_bytes(
-                cast(graph.edges + node_of(key) * graph.degree, np.uint8), 4 * graph.degree
-            )
+            node = nodes[first + lane]
+            _prefetch_lines(cast(graph.edges + node * graph.degree, np.uint8), 4 * graph.degree)
+            key = walker.orders[lane] << ROW_BITS | 2 * node
             earliest = min(earliest, insert(beam, width, key))
+        first += GROUP
     return earliest
 
 
@@ -118,28 +160,33 @@ def walk(graph: Graph, walker: Walker, starts: Ints, start_count: int, width: in
     while waiting or cursor < width:
         # The next node's neighbours are fetched from memory while the last one's are scored.
         gathered = 0
-        if cursor < width and (waiting == 0 or (LAG and width > 1)):
-            edges = graph.edges + node_of(beam[cursor]) * graph.degree
+        if cursor < width and (waiting == 0 or width > 1):
+            node = node_of(beam[cursor])
             beam[cursor] |= EXPANDED
+            edges = graph.edges + node * graph.degree
             gathered = _gather_unseen(graph, edges, graph.degree, seen, mask, fetching)
+            prefetch(graph.below + node)
         cursor = min(cursor, _score_into_beam(graph, walker, width, fetched, waiting))
         cursor = first_unexpanded(beam, width, cursor)
         fetched, fetching, waiting = fetching, fetched, gathered
 
 
-@step
-def descend(graph: Graph, walker: Walker, floor: int) -> int:
-    """Walks greedily down from the entries, through the layers of nodes numbered `floor` and up.
+@routine
+def offer_nodes(graph: Graph, walker: Walker, nodes: Ints, count: int, width: int) -> None:
+    """Adds up to a GROUP of nodes to a finished walk's beam, where they belong."""
+    kept = _gather_unseen(graph, nodes, count, walker.seen, _seen_size(width) - 1, walker.fresh)
+    _score_into_beam(graph, walker, width, walker.fresh, kept)
 
-    Returns the node that it arrives at in the layer under those.
-    """
-    walk(graph, walker, graph.entries, graph.entry_count, 1)
-    node = node_of(walker.beam[0])
-    while floor <= node < graph.nodes:
-        # Each step down lowers the number, even in a damaged file.
-        node = min(graph.below[node - graph.base_nodes], node - 1)
-        if node >= floor:
-            walker.fresh[walker.room] = node
-            walk(graph, walker, walker.fresh + walker.room, 1, 1)
-            node = min(node_of(walker.beam[0]), graph.nodes - 1)
-    return node
+
+@step
+def walk_down(graph: Graph, walker: Walker, steps: int, width: int) -> None:
+    """Walks from the entries down to the layer `steps` below the top, and through that one."""
+    starts, count = graph.entries, graph.entry_count
+    for left in range(steps, -1, -1):
+        layer_width = min(_upper_width(graph, width), width) if left else width
+        walk(graph, walker, starts, count, layer_width)
+        starts, count = walker.starts, 0
+        for i in range(layer_width if left else 0):
+            if node_of(walker.beam[i]) < graph.nodes:
+                starts[count] = graph.below[node_of(walker.beam[i])]
+                count += 1

@@ -4,8 +4,8 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import types
-from numba.extending import intrinsic
 
+from vstore.kernels.intrinsics import intrinsic, literal_intrinsic
 from vstore.kernels.lanes import INDEX, Vector, emit_shuffle
 from vstore.kernels.pointers import WORD, emit_call
 
@@ -71,7 +71,7 @@ def count_bits(typing: Any, word: Any) -> Any:
     return types.int64(types.int64), emit
 
 
-@intrinsic(prefer_literal=True)
+@literal_intrinsic
 def lane_numbers(typing: Any, count: Any) -> Any:
     """0, 1, 2... as int32."""
     kind = Vector(types.int32, count.literal_value)

@@ -1,4 +1,4 @@
-"""numba's disk cache, keyed on every source that a kernel can call, and never a cause of failure."""
+"""numba's disk cache, keyed on every source that a kernel can call. It never fails a call."""
 
 import contextlib
 import functools

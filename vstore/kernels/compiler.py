@@ -10,6 +10,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from numba.core.registry import CPUDispatcher
 
 from vstore.kernels.cache import open_cache
@@ -20,7 +21,12 @@ from vstore.kernels.structs import Struct, check_array, numba_type, pin
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels own no Python objects, so they need no reference counting.
-_OPTIONS = {"nopython": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {
+    "nopython": True,
+    "_nrt": False,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
 
 
 def _declared_types(function: Callable[..., Any]) -> list[Any]:
@@ -43,7 +49,7 @@ class _Step(CPUDispatcher):
         self.overloads[tuple(compiled.signature.args)] = compiled._replace(entry_point=token)
 
 
-def _inner(function: Function, **options: bool) -> Function:
+def _inner(function: Function, **options: Any) -> Function:
     options = {**_OPTIONS, "no_cpython_wrapper": True, "no_rewrites": True, **options}
     return cast("Function", _Step(function, targetoptions=options, pipeline_class=StepCompiler))
 
@@ -88,3 +94,5 @@ def _admit(kind: Any, value: Any) -> Any:
 
 
 kernel = Kernel
+# Keeps a value in float32, which is what `float` means in a kernel's annotations.
+single = cast("Callable[[float], float]", np.float32)

@@ -12,7 +12,7 @@ import numpy as np
 from vstore.kernels.across import bits, total
 from vstore.kernels.compiler import routine, step
 from vstore.kernels.lanes import convert, load, magnitude, multiply_add, splat, store
-from vstore.kernels.pointers import Bytes, Doubles, Floats, Longs, cast
+from vstore.kernels.pointers import Bytes, Doubles, Floats, Longs, cast, prefetch
 from vstore.kernels.rows import (
     COSINE,
     DOT,
@@ -32,6 +32,9 @@ _ALL_LANES: Final = 2**WIDTH - 1
 # Rounding leaves parallel vectors a cosine distance below this; they are reported as 0, and tie.
 _COSINE_NOISE: Final = 1e-14
 LOOKAHEAD_BYTES: Final = 8192
+_AHEAD_BYTES: Final = 4096
+# Touching this many scattered rows at once lets their page look-ups overlap.
+_EARLY_ROWS: Final = 32
 
 
 class Query(NamedTuple):
@@ -71,15 +74,21 @@ def read_query(source: Floats, dim: int, metric: int, query: Query) -> bool:
 
 
 @routine
-def _distance(vector: Bytes, dim: int, row_bytes: int, metric: int, query: Query) -> float:
+def _distance(
+    vector: Bytes, dim: int, row_bytes: int, metric: int, query: Query, ahead: Bytes
+) -> float:
+    """Fetches the vector at `ahead` meanwhile, a line for each line read."""
+    stride = 4 if row_bytes == 4 * dim else 2
     products = squares = splat(0, np.float64, WIDTH)
     if metric == EUCLIDEAN:
         for at in range(0, dim, WIDTH):
+            prefetch(ahead + at * stride)
             values = convert(values_at(vector, at, dim, row_bytes), np.float64)
             gaps = values - load(query.values + at, WIDTH)
             squares = multiply_add(gaps, gaps, squares)
         return math.sqrt(total(squares))
     for at in range(0, dim, WIDTH):
+        prefetch(ahead + at * stride)
         values = convert(values_at(vector, at, dim, row_bytes), np.float64)
         products = multiply_add(values, load(query.values + at, WIDTH), products)
         squares = multiply_add(values, values, squares)
@@ -90,9 +99,14 @@ def _distance(vector: Bytes, dim: int, row_bytes: int, metric: int, query: Query
 
 
 @step
+def _key_fetching(rows: Rows, query: Query, row: int, later_row: int) -> int:
+    vector, later = vector_at(rows, row), vector_at(rows, later_row)
+    return make_key(_distance(vector, rows.dim, rows.row_bytes, rows.metric, query, later), row)
+
+
+@step
 def exact_key(rows: Rows, query: Query, row: int) -> int:
-    distance = _distance(vector_at(rows, row), rows.dim, rows.row_bytes, rows.metric, query)
-    return make_key(distance, row)
+    return _key_fetching(rows, query, row, row)
 
 
 @step
@@ -105,10 +119,12 @@ def as_score(metric: int, distance: float) -> float:
 @routine
 def rescore(rows: Rows, query: Query, candidates: Longs, count: int, best: Longs, k: int) -> None:
     """Replaces each candidate, the key of an allowed row, by its exact key and offers that."""
-    ahead = min(1 + LOOKAHEAD_BYTES // rows.row_bytes, count)
-    for i in range(-ahead, count):
-        if i + ahead < count:
-            prefetch_bytes(vector_at(rows, row_of(candidates[i + ahead])), rows.row_bytes)
-        if i >= 0:
-            candidates[i] = exact_key(rows, query, row_of(candidates[i]))
-            offer(best, k, candidates[i])
+    ahead = min(1 + _AHEAD_BYTES // rows.row_bytes, count)
+    for i in range(min(count, _EARLY_ROWS)):
+        prefetch(vector_at(rows, row_of(candidates[i])))
+    for i in range(ahead):
+        prefetch_bytes(vector_at(rows, row_of(candidates[i])), rows.row_bytes)
+    for i in range(count):
+        later = row_of(candidates[min(i + ahead, count - 1)])
+        candidates[i] = _key_fetching(rows, query, row_of(candidates[i]), later)
+        offer(best, k, candidates[i])

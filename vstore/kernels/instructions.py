@@ -5,9 +5,9 @@ from typing import Any, Final
 
 from llvmlite import ir
 from numba.core import types
-from numba.extending import intrinsic
 
 from vstore.kernels.cpu import FAMILY, FEATURES, REGISTER_BYTES
+from vstore.kernels.intrinsics import intrinsic
 from vstore.kernels.lanes import INDEX, Vector, emit_shuffle
 from vstore.kernels.pointers import emit_call
 

@@ -10,8 +10,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import types
-from numba.extending import intrinsic, lower_builtin, models, register_model
+from numba.extending import lower_builtin, models, register_model
 
+from vstore.kernels.intrinsics import intrinsic, literal_intrinsic
 from vstore.kernels.pointers import WORD, declare, emit_access, emit_call
 
 Lanes = Any
@@ -158,7 +159,7 @@ def select(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     return _vector_among((chosen, otherwise))(mask, chosen, otherwise), emit
 
 
-@intrinsic(prefer_literal=True)
+@literal_intrinsic
 def splat(typing: Any, value: Any, dtype: Any, count: Any) -> Any:
     kind = Vector(dtype.instance_type, count.literal_value)
 
@@ -188,7 +189,7 @@ def reinterpret(typing: Any, vector: Any, dtype: Any) -> Any:
     return kind(vector, dtype), lambda _, builder, __, args: builder.bitcast(args[0], kind.llvm)
 
 
-@intrinsic(prefer_literal=True)
+@literal_intrinsic
 def load(typing: Any, pointer: Any, count: Any) -> Any:
     kind = Vector(pointer.dtype, count.literal_value)
 
@@ -199,7 +200,7 @@ def load(typing: Any, pointer: Any, count: Any) -> Any:
     return kind(pointer, count), emit
 
 
-@intrinsic(prefer_literal=True)
+@literal_intrinsic
 def load_first(typing: Any, pointer: Any, count: Any, wanted: Any) -> Any:
     """Reads only the first `wanted` of `count` lanes; the others are zero."""
     kind = Vector(pointer.dtype, count.literal_value)
@@ -214,6 +215,24 @@ def load_first(typing: Any, pointer: Any, count: Any, wanted: Any) -> Any:
         return emit_call(builder, name, kind.llvm, address, INDEX(1), mask, kind.llvm(None))
 
     return kind(pointer, count, types.int64), emit
+
+
+@intrinsic
+def load_each(typing: Any, pointer: Any, places: Any) -> Any:
+    """pointer[places], for int32 places that are not negative."""
+    kind = Vector(pointer.dtype, places.count)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        last = emit_call(builder, f"llvm.vector.reduce.umax.{places.suffix}", INDEX, args[1])
+        nbytes = builder.mul(builder.add(builder.zext(last, WORD), WORD(1)), WORD(pointer.itemsize))
+        start = emit_access(context, builder, args[0], kind.llvm.element, nbytes)
+        addresses = builder.gep(start, [args[1]], source_etype=kind.llvm.element)
+        addresses.type = ir.VectorType(start.type, kind.count)
+        every = Vector(types.boolean, kind.count).llvm([1] * kind.count)
+        name = f"llvm.masked.gather.{kind.suffix}.v{kind.count}p0"
+        return emit_call(builder, name, kind.llvm, addresses, INDEX(1), every, kind.llvm(None))
+
+    return kind(pointer, places), emit
 
 
 @intrinsic

@@ -11,7 +11,9 @@ from typing import Annotated, Any
 from llvmlite import ir
 from numba.core import cgutils, config, types
 from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import NativeValue, intrinsic, lower_builtin, models, register_model, unbox
+from numba.extending import NativeValue, lower_builtin, models, register_model, unbox
+
+from vstore.kernels.intrinsics import intrinsic
 
 WORD = ir.IntType(64)
 CHECKED = bool(config.BOUNDSCHECK)

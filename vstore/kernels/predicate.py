@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba.core import types
-from numba.extending import intrinsic
 
 from vstore.kernels.across import count_bits
 from vstore.kernels.compiler import routine, step
+from vstore.kernels.intrinsics import intrinsic
 from vstore.kernels.pointers import Ints, Longs, Pointer, cast, emit_pointer
 from vstore.kernels.program import (
     ACCEPT,

@@ -10,9 +10,9 @@ from typing import Annotated, Any
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic
 
 from vstore.kernels.cpu import CACHE_LINE
+from vstore.kernels.intrinsics import intrinsic
 from vstore.kernels.pointers import WORD, Pointer, emit_call, emit_pointer
 from vstore.vectors import Array
 

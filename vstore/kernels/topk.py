@@ -27,7 +27,7 @@ def _flip_negative(word: int) -> int:
 @step
 def make_key(score: float, row: int) -> int:
     without_negative_zero = np.float32(score + np.float32(0))
-    return _flip_negative(without_negative_zero.view(np.int32)) << ROW_BITS | row
+    return _flip_negative(int(without_negative_zero.view(np.int32))) << ROW_BITS | row
 
 
 @step
@@ -44,7 +44,7 @@ def score_bits(key: int) -> int:
 
 @step
 def score_of(key: int) -> float:
-    return np.int32(score_bits(key)).view(np.float32)
+    return float(np.int32(score_bits(key)).view(np.float32))
 
 
 @step

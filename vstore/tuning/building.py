@@ -36,7 +36,7 @@ class Request:
 
 
 def _real_kind(kind: str) -> str:
-    return "hnsw" if isinstance(kind, str) and kind == "auto" else kind
+    return "qgraph" if isinstance(kind, str) and kind == "auto" else kind
 
 
 def check_request(

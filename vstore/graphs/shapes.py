@@ -1,0 +1,40 @@
+"""The settings of a graph's build."""
+
+from dataclasses import dataclass
+from typing import Final, NamedTuple
+
+# An edge is dropped for another that is nearer to its end by this factor, in squared distance.
+_SLACK: Final = 1.1
+_CANDIDATES_PER_EDGE: Final = 5
+_DENSE_THINNING: Final = 64
+_EVERY_LEVEL: Final = 64
+
+
+class Linking(NamedTuple):
+    width: int  # how many candidates a node has
+    new_edges: int  # the most that it chooses
+    degree: int  # the most that it keeps, with reverse edges
+    slack: float
+
+
+@dataclass(frozen=True)
+class Shape:
+    base: Linking
+    upper: Linking
+    thinning: int
+    # Layers above this one only help to build.
+    max_level: int
+    seed: int
+    # Whether the base is linked all at once, from blocked products, and not by insertion.
+    dense: bool = False
+
+
+def inserted_shape(connections: int, width: int, max_level: int, seed: int) -> Shape:
+    width = max(width, connections)
+    base = Linking(width, connections, 2 * connections, _SLACK)
+    return Shape(base, Linking(width, connections, connections, 1.0), connections, max_level, seed)
+
+
+def dense_shape(degree: int, seed: int) -> Shape:
+    base = Linking(_CANDIDATES_PER_EDGE * degree, degree, degree, _SLACK)
+    return Shape(base, base._replace(slack=1.0), _DENSE_THINNING, _EVERY_LEVEL, seed, dense=True)
