@@ -54,8 +54,7 @@ def table_batch(table: Any, roles: Roles, first_row: int = 0) -> Batch:
 
 def column_vectors(column: Any, first_row: int = 0) -> Array:
     """A list column is not copied. Without rows, the dimension is 0 unless the type fixes it."""
-    if isinstance(column, pa.ChunkedArray):
-        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    column = _one_chunk(column)
     if isinstance(column, pa.ExtensionArray):
         column = column.storage
     _refuse_nulls(column, "a vector", first_row)
@@ -64,7 +63,7 @@ def column_vectors(column: Any, first_row: int = 0) -> Array:
     if types.is_fixed_size_list(column.type):
         dim = column.type.list_size
     else:
-        dim = _common_length(column.value_lengths().to_numpy(), first_row)
+        dim = _common_length(_numbers(column.value_lengths(), "vector"), first_row)
     return _numbers(column.flatten(), "vector").reshape(len(column), dim)
 
 
@@ -105,14 +104,22 @@ def _numbers(column: Any, name: str) -> Array:
         column = column.cast(pa.float64())
     if not _is_number(column.type):
         raise InvalidInputError(f"expected numbers in {name!r}; got the type {column.type}")
-    values: Array = column.to_numpy(zero_copy_only=False)
+    column = _one_chunk(column)
+    # `to_numpy` imports pandas, which takes as long as reading a million vectors.
+    values: Array = column.to_numpy(False) if column.null_count else np.from_dlpack(column)
     return values
+
+
+def _one_chunk(column: Any) -> Any:
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def column_ids(column: Any, first_row: int = 0) -> Any:
     _refuse_nulls(column, "an id", first_row)
     if types.is_integer(column.type):
-        return column.to_numpy()
+        return _numbers(column, "id")
     if _is_number(column.type):
         return column.cast(pa.int64()).to_numpy()  # Refuses a fraction.
     return _cells(column)
