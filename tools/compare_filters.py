@@ -114,7 +114,9 @@ def fixed_table(stores: dict[str, Any], corpus: Corpus, columns: dict[str, np.nd
         unfiltered = unfiltered or ours
         best = max((qps for qps, recall in peers if recall >= RECALL), default=None)
         cells = [f"{qps:,.0f} ({recall:.3f})" for qps, recall in results]
-        rows.append([label, *cells, f"{ours / best:.1f}x" if best else "-", f"{ours / unfiltered:.2f}"])
+        rows.append(
+            [label, *cells, f"{ours / best:.1f}x" if best else "-", f"{ours / unfiltered:.2f}"]
+        )
     headings = ["filter keeps", *stores, f"vs best peer at {RECALL}", "vs unfiltered"]
     return markdown_table(headings, rows)
 
@@ -155,7 +157,9 @@ def call_table(path: Path, corpus: Corpus) -> str:
                 for n, query in enumerate(corpus.queries[:_WRITES], _WRITES):
                     store.upsert(str(n), corpus.base[n], store.get(str(n)).metadata)
                     searches.append(timed(store.search, query, where=draw(n))[1])
-                rows.append([label, *(f"{statistics.median(s) * 1e6:,.0f}" for s in (counts, searches))])
+                rows.append(
+                    [label, *(f"{statistics.median(s) * 1e6:,.0f}" for s in (counts, searches))]
+                )
     return markdown_table(["filter", "count, µs", "search after a one-row write, µs"], rows)
 
 

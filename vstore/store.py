@@ -60,7 +60,7 @@ def open(
             raise StoreNotFoundError(f"there is no store at {folder}; {hint}")
         layout: dict[str, Any] = {"metric": "euclidean", "dtype": "float32", **asked}
         create_store(folder, Manifest(**layout), timeout)
-    store = Store(Engine(folder, bool(readonly), timeout), threads)
+    store = Store(Engine(folder, bool(readonly), timeout, threads), threads)
     for name, value in asked.items():
         if (actual := getattr(store, name)) != value:
             store.close()

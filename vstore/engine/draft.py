@@ -7,6 +7,7 @@ from vstore.engine.changes import Change, Tail
 from vstore.engine.generation import Appender
 from vstore.engine.snapshot import Snapshot
 from vstore.errors import ClosedError, InvalidInputError
+from vstore.kernels.workers import Workers
 from vstore.storage import files
 from vstore.storage.journal import Journal
 from vstore.storage.manifest import Manifest
@@ -25,8 +26,9 @@ class Draft:
     tail, at once: so a transaction of any size needs little memory.
     """
 
-    def __init__(self, base: Snapshot) -> None:
+    def __init__(self, base: Snapshot, workers: Workers) -> None:
         self.base = base
+        self._workers = workers
         self.touched_files = False
         self._process: int | None = os.getpid()
         self._unsynced: set[str] = set()
@@ -61,7 +63,7 @@ class Draft:
             self._advance(manifest, Tail(tail, [encoded]), (*pending, encoded))
         else:
             self.touched_files = True
-            appender = Appender(snapshot.filed)
+            appender = Appender(snapshot.filed, self._workers)
             appender.append(tail.as_change())
             appender.append(change)
             self._advance(appender.finish(manifest, self._unsynced), Tail(), ())

@@ -10,6 +10,7 @@ from vstore.engine.parts import PART_SUFFIX
 from vstore.engine.saved_index import INDEX_SUFFIX
 from vstore.engine.snapshot import Snapshot
 from vstore.errors import ClosedError, CorruptionError, ReadOnlyError, StorageError, VStoreError
+from vstore.kernels.workers import Workers
 from vstore.storage.folder import remove_files, remove_unlisted, trim_columns
 from vstore.storage.journal import Journal, News
 from vstore.storage.locks import file_lock
@@ -19,11 +20,12 @@ from vstore.storage.lookup import LOOKUP_SUFFIX
 class Engine:
     """Needs no lock among threads: one that stores an older snapshot only causes a catch-up."""
 
-    def __init__(self, folder: str, readonly: bool, timeout: float) -> None:
+    def __init__(self, folder: str, readonly: bool, timeout: float, threads: int) -> None:
         self.folder = folder
         self.readonly = readonly
         self.closed = False
         self._timeout = timeout
+        self._workers = Workers(threads)
         self._journal = Journal(folder)
         self._begun: Sequence[int] = self._journal.marker.begun
         self._snapshot: Snapshot | None = None
@@ -63,7 +65,7 @@ class Engine:
         with file_lock(marker.path, self._timeout, "transaction") as locked:
             if (locked.st_dev, locked.st_ino) != marker.identity:
                 raise StorageError(f"{self.folder} was replaced by another store; open it again")
-            draft = Draft(self.current())
+            draft = Draft(self.current(), self._workers)
             try:
                 yield draft
                 self.require_open()

@@ -9,6 +9,7 @@ import numpy as np
 from vstore.engine import bitmaps
 from vstore.engine.changes import Change, RawId, key_of
 from vstore.engine.parts import SOURCES, SavedPart, with_new_parts
+from vstore.kernels.workers import Workers
 from vstore.storage.blocks import Extent
 from vstore.storage.columns import Column, ColumnWriter, StringColumn
 from vstore.storage.lookup import Lookup
@@ -93,8 +94,9 @@ class Generation:
 class Appender:
     """Writes changes to a generation's files. They count once the new manifest is committed."""
 
-    def __init__(self, generation: Generation) -> None:
+    def __init__(self, generation: Generation, workers: Workers) -> None:
         self._generation = generation
+        self._workers = workers
         self._writers: dict[str, ColumnWriter] = {}
         self._new_keys: dict[str, list[Array]] = {}
 
@@ -119,7 +121,7 @@ class Appender:
             lookups[name] = self._generation.lookups[name].write_extended(np.concatenate(runs))
         manifest = replace(manifest, columns={**manifest.columns, **extents}, lookups=lookups)
         grown = Generation(self._generation.folder, manifest, self._generation)
-        return with_new_parts(grown, manifest)
+        return with_new_parts(grown, manifest, self._workers)
 
     def _length(self, column: str) -> int:
         writer = self._writers.get(column)

@@ -14,6 +14,7 @@ import numpy as np
 from vstore.engine.tables import TABLES, Documents, TableName
 from vstore.errors import CorruptionError
 from vstore.filters.postings import Table, merge, with_columns
+from vstore.kernels.workers import Workers
 from vstore.storage.arrays import ArrayFile, ArrayFileEntry, write_arrays
 from vstore.storage.columns import Column, bounds_of
 from vstore.storage.manifest import Manifest, PartEntry
@@ -30,7 +31,7 @@ _GROWTH: Final = 2
 MAX_PART_BYTES = 128 << 20
 # So much is decoded at once.
 CHUNK_DOCS = 1 << 15
-_CHUNK_BYTES: Final = 2 << 20
+_CHUNK_BYTES: Final = 1 << 20
 
 Tables = Mapping[TableName, Table]
 
@@ -63,22 +64,24 @@ class SavedPart:
                 RuntimeWarning,
                 stacklevel=2,
             )
-            self._tables.update(_derive(filed, self.source, self.entry.start, self.entry.stop))
+            _, start, stop, _ = self.entry
+            self._tables.update(_derive(filed, self.source, start, stop, Workers()))
         return self._tables[name]
 
 
-def rewrite_part(filed: "Generation", part: SavedPart) -> PartEntry:
+def rewrite_part(filed: "Generation", part: SavedPart, workers: Workers) -> PartEntry:
     """A new file for the same range, made from the rows and not yet synced."""
-    start, stop = part.entry.start, part.entry.stop
-    return part.entry._replace(file=_save(filed, _derive(filed, part.source, start, stop)))
+    tables = _derive(filed, part.source, part.entry.start, part.entry.stop, workers)
+    return part.entry._replace(file=_save(filed, tables))
 
 
-def with_new_parts(filed: "Generation", manifest: Manifest) -> Manifest:
+def with_new_parts(filed: "Generation", manifest: Manifest, workers: Workers) -> Manifest:
     """Covers what the columns hold past their last parts. The new files are not yet synced."""
-    return replace(manifest, parts={source: _extended(filed, source) for source in SOURCES})
+    parts = {source: _extended(filed, source, workers) for source in SOURCES}
+    return replace(manifest, parts=parts)
 
 
-def _extended(filed: "Generation", source: str) -> list[PartEntry]:
+def _extended(filed: "Generation", source: str, workers: Workers) -> list[PartEntry]:
     kept = list(filed.parts[source])
     covered = kept[-1].entry.stop if kept else 0
     total = filed.columns[f"{source}-ends"].int_count
@@ -93,7 +96,7 @@ def _extended(filed: "Generation", source: str) -> list[PartEntry]:
                 break
             absorbed.insert(0, kept.pop())
             first, merged_size = last.start, merged_size + last.source_bytes
-        file = _save(filed, _derive(filed, source, start, stop, absorbed))
+        file = _save(filed, _derive(filed, source, start, stop, workers, absorbed))
         entries.append(PartEntry(file, first, stop, merged_size))
     return [*(part.entry for part in kept), *entries]
 
@@ -108,18 +111,36 @@ def _save(filed: "Generation", tables: Tables) -> ArrayFileEntry:
 
 
 def _derive(
-    filed: "Generation", source: str, start: int, stop: int, before: Sequence[SavedPart] = ()
+    filed: "Generation",
+    source: str,
+    start: int,
+    stop: int,
+    workers: Workers,
+    before: Sequence[SavedPart] = (),
 ) -> Tables:
     """The tables of a range, merged with those of the parts just before it."""
-    pieces = {name: [part.table(name, filed) for part in before] for name in TABLES}
+    chunks = list(_ranges(filed, source, start, stop, CHUNK_DOCS, _CHUNK_BYTES))
     counts = [part.entry.stop - part.entry.start for part in before]
-    for first, end, size in _ranges(filed, source, start, stop, CHUNK_DOCS, _CHUNK_BYTES):
+    counts += [end - first for first, end, _ in chunks]
+    names = list(TABLES)
+    made: dict[tuple[TableName, int], Table] = {}
+    tables: dict[TableName, Table] = {}
+
+    def make(number: int, _: int) -> None:
+        first, end, size = chunks[number]
         batches = _documents(filed, source, first, end).batches() if size else []
-        counts.append(end - first)
-        for name, make in TABLES.items():
-            pieces[name].append(make(batches, end - first))
-    tables = {name: merge(pieces.pop(name), counts) for name in TABLES}
-    return {**tables, "values": with_columns(tables["values"], sum(counts))}
+        for name in names:
+            made[name, number] = TABLES[name](batches, end - first)
+
+    def join(number: int, _: int) -> None:
+        name = names[number]
+        earlier = [part.table(name, filed) for part in before]
+        table = merge([*earlier, *(made.pop((name, n)) for n in range(len(chunks)))], counts)
+        tables[name] = with_columns(table, sum(counts)) if name == "values" else table
+
+    workers.run(make, len(chunks), 1)
+    (workers if len(chunks) > 1 else Workers()).run(join, len(names), 1)
+    return {name: tables[name] for name in names}
 
 
 def _ranges(

@@ -10,6 +10,8 @@ from vstore.vectors import Array
 _WORD_BYTES = 8
 # The low bits of a sort key say how many bytes of the string were left.
 _LEFT_BITS = 4
+# At n, eight bools of which the first n are true.
+_FIRST_BYTES = np.tri(_WORD_BYTES + 1, _WORD_BYTES, -1, bool).view(np.int64).ravel()
 
 
 class Strings(NamedTuple):
@@ -63,8 +65,8 @@ def offsets_of(sizes: Array | Sequence[int]) -> Array:
 def positions_in(starts: Array, sizes: Array) -> Array:
     """Every position of each run in turn."""
     offsets = offsets_of(sizes)
-    positions = np.repeat((starts - offsets[:-1]).astype(np.int32), sizes)
-    positions += np.arange(len(positions), dtype=np.int32)
+    positions = np.repeat((starts - offsets[:-1]).astype(np.int64), sizes)
+    positions += np.arange(len(positions))
     return positions
 
 
@@ -77,38 +79,61 @@ def run_firsts(ordered: Array) -> Array:
 
 def distinct(strings: Strings) -> tuple[Array, Array, Array]:
     """The distinct strings in order, as bytes and bounds; and each string's rank among them."""
-    order, firsts = _sort(strings)
+    padded = np.concatenate([strings.data, np.zeros(_WORD_BYTES, np.uint8)])
+    # The eight bytes from each position on.
+    words = np.ndarray((len(strings.data) + 1,), "<i8", padded, strides=(1,))
+    order, firsts = _sort(words, strings.starts, strings.lengths)
     ranks = np.empty(len(order), np.int64)
     ranks[order] = firsts.cumsum() - 1
-    kept = order[firsts]
-    lengths = strings.lengths[kept]
-    return (
-        strings.data.take(positions_in(strings.starts[kept], lengths)),
-        offsets_of(lengths),
-        ranks,
-    )
+    kept = order.compress(firsts)
+    lengths = strings.lengths.take(kept)
+    return _gather(words, strings.starts.take(kept), lengths), offsets_of(lengths), ranks
 
 
-def _sort(strings: Strings) -> tuple[Array, Array]:
+def _gather(words: Array, starts: Array, lengths: Array) -> Array:
+    """The strings end to end. It copies whole words, and then drops the bytes past each end."""
+    sizes = lengths // _WORD_BYTES + 1
+    bounds = offsets_of(sizes).astype(np.int64)
+    positions = np.repeat(starts - _WORD_BYTES * bounds[:-1], sizes)
+    positions += np.arange(0, _WORD_BYTES * len(positions), _WORD_BYTES)
+    wanted = np.full(len(positions), _FIRST_BYTES[_WORD_BYTES])
+    wanted[bounds[1:] - 1] = _FIRST_BYTES.take(lengths % _WORD_BYTES)
+    data: Array = words[positions].view(np.uint8)[wanted.view(bool)]
+    return data
+
+
+def _sort(words: Array, starts: Array, lengths: Array) -> tuple[Array, Array]:
     """Sorts by a few bytes at a time, going on only with the strings that still tie."""
-    padded = np.concatenate([strings.data, np.zeros(_WORD_BYTES, np.uint8)])
-    words = np.ndarray((len(strings.data) + 1,), ">i8", padded, strides=(1,))
-    count = len(strings.starts)
-    order, firsts = np.arange(count), np.zeros(count, bool)
-    places, ties, done = np.arange(count), np.zeros(count, np.int64), 0
+    if not len(starts):
+        return np.empty(0, np.int64), np.empty(0, bool)
+    order, firsts, places, done = _sort_by_head(words, starts, lengths, np.zeros(1, np.int64))
     while len(places):
-        tied = order[places]
-        width = (63 - _LEFT_BITS - int(ties[-1]).bit_length()) // 8
-        left = np.minimum(strings.lengths[tied] - done, width + 1)
-        whole = (1 << 8 * width) - 1
-        masks = np.array([whole ^ whole >> 8 * n for n in range(width + 2)])
-        keys = words[strings.starts[tied] + done] >> 8 * (_WORD_BYTES - width) & masks[left]
-        keys = (ties << 8 * width | keys) << _LEFT_BITS | left
-        by_key = keys.argsort()
-        keys, order[places] = keys[by_key], tied[by_key]
-        firsts[places] = differs = run_firsts(keys)
-        undecided = keys & (1 << _LEFT_BITS) - 1 > width
-        undecided[:-1] &= ~(differs[:-1] & differs[1:])
-        undecided[-1] &= ~differs[-1]
-        places, ties, done = places[undecided], differs[undecided].cumsum(), done + width
+        tied, ties = order.take(places), firsts.take(places).cumsum()
+        rest = starts.take(tied) + done, lengths.take(tied) - done
+        by_head, firsts[places], undecided, width = _sort_by_head(words, *rest, ties)
+        order[places] = tied.take(by_head)
+        places, done = places.take(undecided), done + width
     return order, firsts
+
+
+def _sort_by_head(
+    words: Array, starts: Array, lengths: Array, ties: Array
+) -> tuple[Array, Array, Array, int]:
+    """Sorts by `ties`, which ascend, and then by as many bytes as fit beside them in an int64.
+
+    Returns the order, where its runs begin, the places still undecided, and that many bytes.
+    """
+    width = (63 - _LEFT_BITS - int(ties[-1]).bit_length()) // 8
+    left = np.minimum(lengths, width + 1)
+    whole = (1 << 8 * width) - 1
+    keys = words[starts].byteswap(inplace=True)
+    keys >>= 8 * (_WORD_BYTES - width) - _LEFT_BITS
+    keys &= np.array([(whole ^ whole >> 8 * n) << _LEFT_BITS for n in range(width + 2)]).take(left)
+    keys |= left
+    keys |= ties << 8 * width + _LEFT_BITS
+    order = keys.argsort()
+    keys = keys.take(order)
+    firsts = run_firsts(keys)
+    alone = firsts & np.append(firsts[1:], True)
+    goes_on = keys.astype(np.uint8) & (1 << _LEFT_BITS) - 1 > width
+    return order, firsts, np.flatnonzero(goes_on & ~alone), width
