@@ -19,6 +19,7 @@ from vstore.errors import InvalidInputError, StoreNotFoundError
 from vstore.exporting import export_view
 from vstore.kernels.workers import Workers, available_cores
 from vstore.matrices import as_matrix, checked_blocks
+from vstore.metadata import decode_metadata
 from vstore.metrics import MAX_DIM
 from vstore.progress import ProgressOption, check_progress
 from vstore.records import Evaluation, IndexInfo, StoreInfo
@@ -81,6 +82,17 @@ def _check_layout(dim: int | None, metric: object, dtype: object) -> dict[str, A
     return asked
 
 
+class FixedView(View):
+    """One state of a store, from `Store.snapshot`."""
+
+    def export(
+        self, file: str | os.PathLike[str], where: Where = None, *, progress: ProgressOption = None
+    ) -> int:
+        """`Store.export`, of this state."""
+        attrs = decode_metadata(self._current().manifest.attrs)
+        return export_view(self, attrs, file, where, progress)
+
+
 class Store(View, Writer):
     """A handle on a store, from `vstore.open`. Threads may share it, and a forked child too."""
 
@@ -103,10 +115,10 @@ class Store(View, Writer):
             yield Transaction(draft)
 
     @contextmanager
-    def snapshot(self) -> Iterator[View]:
+    def snapshot(self) -> Iterator[FixedView]:
         """The read and search calls on one fixed state. Writers do not wait."""
         with closing(Pinned(self._engine)) as pinned:
-            yield View(pinned.current, self._threads)
+            yield FixedView(pinned.current, self._threads)
 
     def build(
         self,
@@ -174,7 +186,7 @@ class Store(View, Writer):
     ) -> int:
         """Writes the matching rows in the format that the suffix names. Returns their number."""
         with self.snapshot() as view:
-            return export_view(view, self.attrs, file, where, progress)
+            return view.export(file, where, progress=progress)
 
     def close(self) -> None:
         """Ends this handle. Hits and records that it returned stay valid."""

@@ -101,7 +101,7 @@ class Field:
         if kind is datetime:
             time = (value - EPOCH) // MICROSECOND
             return self._places_in(_TIME, time, time)
-        if value != value:  # noqa: PLR0124 (NaN; math.isnan refuses the largest ints)
+        if value != value:  # NaN; math.isnan refuses the largest ints.
             return []
         places = self._places_in(_INT, value, value)
         if _HUGE_INT in kinds:
