@@ -11,6 +11,8 @@ from vstore.kernels.scratch import aligned_zeros
 from vstore.kernels.workers import Workers
 from vstore.vectors import Array
 
+# With fewer centroids than this, a pass over all of them costs little more than reading the points.
+FEWEST_CENTROIDS: Final = 256
 _GROUP_ITERATIONS: Final = 8
 SPLIT_ITERATIONS: Final = 5
 # The groups are trained on this many points each, at most.

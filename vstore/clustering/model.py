@@ -16,6 +16,7 @@ from vstore.errors import InvalidInputError
 from vstore.kernels.scratch import aligned_zeros
 from vstore.kernels.workers import Progress, Workers, available_cores
 from vstore.metrics import MAX_DIM
+from vstore.progress import ProgressOption, check_progress
 from vstore.vectors import Array
 
 MAX_COUNT: Final = 2**31 - 1
@@ -89,7 +90,7 @@ class KMeans:
     def __post_init__(self) -> None:
         self._check()
 
-    def train(self, x: Any, progress: Progress | None = None) -> float:
+    def train(self, x: Any, progress: ProgressOption = None) -> float:
         """Fits rows shaped (n, d), which may be a memory map. Returns the last of `obj`."""
         self._check()
         points, shortfalls = take_points(x, self.d, self.spherical, self.k)
@@ -98,7 +99,7 @@ class KMeans:
                 f"warning: {len(points)} rows are fewer than "
                 f"{self.min_points_per_centroid} for each of {self.k} centroids"
             )
-        workers = self._workers(progress)
+        workers = self._workers(check_progress(progress))
         state, assigner = self._fit(points, np.random.default_rng(self.seed), workers)
         history, trained = state.history, state.points.numbers
         if len(trained) < len(points):

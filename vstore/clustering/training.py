@@ -5,7 +5,7 @@ from typing import Final
 import numpy as np
 
 from vstore.clustering.exact import assign_exactly
-from vstore.clustering.hierarchy import SPLIT_ITERATIONS, split_hierarchically
+from vstore.clustering.hierarchy import FEWEST_CENTROIDS, SPLIT_ITERATIONS, split_hierarchically
 from vstore.clustering.lloyd import Clustering, Rules, label, run
 from vstore.clustering.points import Points
 from vstore.codes.product import even_cuts
@@ -15,8 +15,6 @@ from vstore.kernels.scratch import aligned_zeros
 from vstore.kernels.workers import Workers
 from vstore.vectors import Array, Vectors
 
-# With fewer centroids than this, a pass over all of them costs little more than reading the points.
-_FEWEST_FOR_HIERARCHY: Final = 256
 _POINTS_PER_CENTROID: Final = 96
 _FEWEST_POINTS: Final = 32_768
 _CODEBOOK_ITERATIONS: Final = 6
@@ -24,7 +22,7 @@ _CODEBOOK_ITERATIONS: Final = 6
 
 def usual_iterations(k: int) -> int:
     """A hierarchical start leaves little for iterations over all the centroids to do."""
-    return 3 if k >= _FEWEST_FOR_HIERARCHY else 8
+    return 3 if k >= FEWEST_CENTROIDS else 8
 
 
 def partition(
@@ -33,7 +31,7 @@ def partition(
     """Trains k centroids on a sample, and gives every point its nearest."""
     drawn = points.draw(max(k * _POINTS_PER_CENTROID, _FEWEST_POINTS), rng)
     sample, rules = points.at(drawn), Rules(assign_exactly, balanced=True)
-    if k >= _FEWEST_FOR_HIERARCHY:
+    if k >= FEWEST_CENTROIDS:
         state = split_hierarchically(sample, k, rules, SPLIT_ITERATIONS, rng, workers)
     else:
         state = Clustering.at_random(sample, k, rng)
