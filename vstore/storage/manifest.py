@@ -41,8 +41,8 @@ class IndexEntry:
     asked_recall: float | None
     # Measured at the default effort; None where the user fixed the effort.
     recall: float | None
-    # Pairs of effort and measured recall, by rising effort.
-    curve: Sequence[tuple[int, float]]
+    # Rungs of measured recall, as `engine.curves` describes.
+    curve: Sequence[Any]
 
 
 @dataclass(frozen=True)
