@@ -3,7 +3,6 @@
 import itertools
 import logging
 import os
-import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -22,7 +21,7 @@ from vstore.formats.batches import (
     spans,
 )
 from vstore.progress import ProgressOption, check_progress
-from vstore.storage import files
+from vstore.storage.replacing import replacing
 
 _logger = logging.getLogger(__name__)
 
@@ -60,16 +59,8 @@ def export_view(
     )
     with formats.naming(path):
         write = formats.writer_for(path)
-    with files.storage_errors("write", str(path)):
-        target = path.resolve()
-        with tempfile.TemporaryDirectory(prefix=".vstore-export-", dir=target.parent) as scratch:
-            draft = Path(scratch, path.name)
-            write(draft, contents)
-            if target.is_file():
-                draft.chmod(target.stat().st_mode)
-            files.sync(str(draft))
-            draft.replace(target)
-        files.sync(str(target.parent))
+    with replacing(path) as draft:
+        write(draft, contents)
     _logger.info("exported %d rows to %s", rows, path)
     return rows
 

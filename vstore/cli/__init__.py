@@ -2,6 +2,7 @@
 
 import click
 
+from vstore.cli.cluster import cluster
 from vstore.cli.files import export, import_
 from vstore.cli.indexes import build, drop_index, evaluate, rebuild
 from vstore.cli.machine import completion, warmup
@@ -19,7 +20,7 @@ __all__ = ["main"]
         *(import_, export, info),
         *(get, count, delete, search),
         *(build, rebuild, drop_index, evaluate),
-        *(warmup, completion, recall),
+        *(cluster, warmup, completion, recall),
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )

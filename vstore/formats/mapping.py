@@ -35,7 +35,8 @@ class Matrix:
                     records = np.empty_like(records)
                     if file.readinto(records.view(np.uint8).data) != records.nbytes:
                         raise InvalidInputError("the file was cut short while it was read")
-                yield Batch(self.unpack(records, span.start), progress=(span.stop, rows))
+                vectors = np.ascontiguousarray(self.unpack(records, span.start))
+                yield Batch(vectors, progress=(span.stop, rows))
 
 
 def map_file(path: Path) -> mmap.mmap:
