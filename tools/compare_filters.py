@@ -150,7 +150,8 @@ def call_table(path: Path, corpus: Corpus) -> str:
         },
     }
     with tempfile.TemporaryDirectory() as scratch:
-        with vstore.open(shutil.copytree(path, Path(scratch, "copy"))) as store:
+        shutil.copytree(path, scratch, dirs_exist_ok=True)
+        with vstore.open(scratch) as store:
             for label, draw in filters.items():
                 counts = [timed(store.count, draw(n))[1] for n in range(_WRITES)]
                 searches = []

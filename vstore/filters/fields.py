@@ -53,6 +53,7 @@ class Field:
         self.doc_count = fields.doc_count
         self.term_bounds = table.term_bounds.data
         self.strings = fields.strings
+        self.long_lists: dict[tuple[Span, ...], Any] = {}
         self._keys = table.keys.data
         rank, end = fields.names.span(name)
         first, stop = table.groups.searchsorted([rank << KIND_BITS, end << KIND_BITS]).tolist()

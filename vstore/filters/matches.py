@@ -17,7 +17,15 @@ from vstore.vectors import Array
 NO_DOCS: Final = np.empty(0, np.int32)
 # A step through a list of documents takes about as long as this many through a column.
 _LIST_COST: Final = 16
+_SORT_COST: Final = 4
 _FEW_SPANS: Final = 4
+_REMEMBERED_LISTS: Final = 32
+
+
+def _mask_of(docs: Array, doc_count: int) -> Array:
+    mask = np.zeros(doc_count, bool)
+    mask[docs] = True
+    return mask
 
 
 class Match:
@@ -64,20 +72,26 @@ class Listed(Match):
         self._docs = self._ascending = ascending
         self.doc_count = doc_count
         self.size = self.work = len(ascending)
+        self._bitmap: Array | None = None
 
     @classmethod
     def union(cls, lists: Sequence[Array], doc_count: int) -> "Listed":
-        docs = np.sort(np.concatenate([NO_DOCS, *lists]))
+        docs = np.concatenate([NO_DOCS, *lists])
+        if len(docs) * _SORT_COST > doc_count:
+            return cls(np.flatnonzero(_mask_of(docs, doc_count)).astype(np.int32), doc_count)
+        docs.sort()
         return cls(docs[run_firsts(docs)], doc_count)
 
     def test(self, docs: Array | None) -> Array:
         ascending = self._ascending
-        by_mask = len(ascending) + self.doc_count // _LIST_COST**2
-        if docs is not None and len(ascending) and len(docs) * _LIST_COST < by_mask:
+        if docs is not None and len(ascending) and len(docs) * _LIST_COST**2 < self.doc_count:
             found: Array = ascending.take(ascending.searchsorted(docs), mode="clip") == docs
             return found
-        mask = np.zeros(self.doc_count, bool)
-        mask[ascending] = True
+        if self._bitmap is not None:
+            mask = np.unpackbits(self._bitmap, count=self.doc_count).view(bool)
+        else:
+            mask = _mask_of(ascending, self.doc_count)
+            self._bitmap = None if self.is_sparse() else np.packbits(mask)
         return mask if docs is None else mask.take(docs)
 
     def emit(self, program: Program, if_true: int, if_false: int) -> int:
@@ -212,11 +226,24 @@ def in_spans(field: Field, spans: list[Span]) -> Match:
         return Terms(field, spans)
     if not spans:
         return Listed(NO_DOCS, field.doc_count)
-    lists = list(map(field.docs_of, spans))
     # One term's documents are in order already, so a few common terms need no sorting.
     if len(spans) <= _FEW_SPANS**2 and all(stop - start == 1 for start, stop in spans):
-        return any_of([Listed(docs, field.doc_count) for docs in lists], field.doc_count)
-    return Listed.union(lists, field.doc_count)
+        return any_of([_listed(field, (span,)) for span in spans], field.doc_count)
+    return _listed(field, tuple(spans))
+
+
+def _listed(field: Field, spans: tuple[Span, ...]) -> Match:
+    """A long list is kept, because a common tag comes back in filters that differ otherwise."""
+    match: Match | None = field.long_lists.get(spans)
+    if match is None:
+        lists, count = list(map(field.docs_of, spans)), field.doc_count
+        is_one_term = spans[-1][1] - spans[0][0] == 1
+        match = Listed(lists[0], count) if is_one_term else Listed.union(lists, count)
+        if not match.is_sparse():
+            if len(field.long_lists) >= _REMEMBERED_LISTS:
+                field.long_lists.clear()
+            field.long_lists[spans] = match
+    return match
 
 
 def any_of(children: list[Match], doc_count: int) -> Match:
