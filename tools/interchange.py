@@ -99,7 +99,8 @@ def files(corpus_name: str) -> None:
 @interchange.command()
 @click.argument("corpus_name", metavar="CORPUS")
 @click.option("--rows", default=20_000, show_default=True)
-def langchain(corpus_name: str, rows: int) -> None:
+@click.option("--recall", default=0.999, show_default=True, help="Ask at least Chroma's.")
+def langchain(corpus_name: str, rows: int, recall: float) -> None:
     """Both adapters on disk, with embeddings looked up in a list."""
     for name in ("LANGSMITH_TRACING", "LANGCHAIN_TRACING_V2", "ANONYMIZED_TELEMETRY"):
         os.environ[name] = "false"
@@ -136,13 +137,14 @@ def langchain(corpus_name: str, rows: int) -> None:
             search(store, 2, **options)
             yield count / min(timed(search, store, count, **options)[1] for _ in range(_REPEATS))
         found = zip(search(store, len(queries)), truth, strict=True)
-        recall = statistics.mean(int(doc.id) in exact for docs, exact in found for doc in docs)
+        share = statistics.mean(int(doc.id) in exact for docs, exact in found for doc in docs)
         yield 50 / sum(timed(add, store, range(row, row + 1))[1] for row in range(50))
-        yield recall
+        yield share
 
     with tempfile.TemporaryDirectory(prefix="vstore-langchain-") as scratch:
-        add(VStore(Path(scratch, "compiling"), Lookup(), metric="euclidean"), range(5000))
-        ours = list(measure(VStore(Path(scratch, "ours"), Lookup(), metric="euclidean"), rows))
+        options: dict[str, Any] = {"metric": "euclidean", "recall": recall}
+        add(VStore(Path(scratch, "compiling"), Lookup(), **options), range(min(rows, 10_000)))
+        ours = list(measure(VStore(Path(scratch, "ours"), Lookup(), **options), rows))
         private = Settings(anonymized_telemetry=False, is_persistent=True)
         chroma = Chroma("documents", Lookup(), f"{scratch}/chroma", client_settings=private)
         theirs = list(measure(chroma, 5000))  # It refuses much more in one call.

@@ -13,7 +13,8 @@ from vstore.kernels.workers import Progress
 from vstore.store import Store
 from vstore.store import open as open_store
 
-_ROWS: Final = 3_000
+# Enough that builds take the paths of large stores.
+_ROWS: Final = 10_000
 _QUERIES: Final = 64
 _LATENT_DIM: Final = 8
 # Long vectors are projected before they are coded, which takes other kernels.
