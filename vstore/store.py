@@ -165,9 +165,9 @@ class Store(View, Writer):
         """Measures `search` against exact search, on `queries` or else on some stored rows."""
         snapshot = self._current()
         sample, k = self._check_sample(queries), options.check_count(k, "k")
-        route = check_route(snapshot, using, where, recall, effort)
-        exact = check_route(snapshot, using, where, None, None, exact=True)
-        return evaluation.evaluate(snapshot, route, exact, sample, k, Workers(self._threads))
+        route = check_route(snapshot, using, k, None, recall, effort)
+        compiled = options.check_filter(where)
+        return evaluation.evaluate(snapshot, route, compiled, sample, k, Workers(self._threads))
 
     def info(self) -> StoreInfo:
         """The store's size and layout, and its indexes by name."""

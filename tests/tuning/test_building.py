@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import vstore
-from vstore.engine.planner import rung_for
 from vstore.indexes.registry import KINDS
 
 RNG = np.random.default_rng(0)
@@ -51,11 +50,6 @@ def test_search_reads_the_curve(store):
     assert "not measured to reach recall 1" in perfect.plan
 
 
-def test_a_rung_has_a_cushion_where_the_curve_allows():
-    curve = [(1, 0.5), (2, 0.91), (3, 0.93), (4, 0.96), (5, 0.96)]
-    assert [rung_for(curve, recall) for recall in (0.9, 0.95, 0.97)] == [curve[2], curve[3], None]
-
-
 def test_a_fixed_effort_is_kept_and_can_be_evaluated(store):
     built = store.build("ivf_flat", name="rough", partitions=64, probes=2)
     assert (built.recall, built.parameters["probes"]) == (None, 2)
@@ -94,7 +88,7 @@ def test_a_tiny_store_builds_and_finds_later_rows(tmp_path, kind, rows):
         ({"index": "annoy"}, "annoy"),
         ({"probes": 3}, "unknown parameter 'probes'"),
         ({"recall": 0}, "recall must"),
-        ({"recall": 0.9, "ef_search": 20}, "got both"),
+        ({"index": "hnsw", "recall": 0.9, "ef_search": 20}, "got both"),
         ({"queries": SAMPLE * np.inf}, "row 0 of queries"),
         ({"name": ""}, "name"),
         ({"progress": "yes"}, "progress"),

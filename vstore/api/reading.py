@@ -26,6 +26,7 @@ from vstore.api.searching import (
     text_search,
 )
 from vstore.api.tables import Scan
+from vstore.engine.curves import USUAL_K
 from vstore.engine.planner import DEFAULT_INDEX
 from vstore.engine.rankers import within
 from vstore.engine.selection import select, walk_matching_rows
@@ -136,7 +137,7 @@ class View(Getter):
             return shaped_search(snapshot, query, k, SearchOptions(*options))
         if type(k) is not int or not 0 < k <= MAX_COUNT:
             k = check_k(k, None)
-        searcher, effort, note = check_route(snapshot, using, where, recall, effort, exact)
+        searcher, effort, note = check_route(snapshot, using, k, where, recall, effort, exact)
         found, plan = searcher.one(query, k, effort)
         return Hits(found, plan + note, snapshot)
 
@@ -158,7 +159,9 @@ class View(Getter):
         matrix, k = as_queries(queries, self.dim), check_k(k, limit)
         wanted = self._threads if threads is None else check_count(threads, "threads")
         workers = Workers(min(wanted, self._threads))
-        route = check_route(snapshot, using, where, recall, effort, exact)
+        route = check_route(
+            snapshot, using, k if limit is None else USUAL_K, where, recall, effort, exact
+        )
         if limit is not None:
             return BatchHits(*within(route, matrix, k, limit, workers), snapshot)
         found, plan = route.searcher.many(matrix, k, route.effort, workers)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from vstore.api import options
 from vstore.api.hits import Hits, ScoredHits
+from vstore.engine.curves import USUAL_K
 from vstore.engine.keywords import Keywords
 from vstore.engine.pages import page_of
 from vstore.engine.planner import DEFAULT_INDEX, Route, filtered_route, plan_route
@@ -35,6 +36,7 @@ class SearchOptions(NamedTuple):
 def check_route(
     snapshot: Snapshot,
     using: str,
+    k: int,
     where: Where,
     recall: float | None,
     effort: int | None,
@@ -42,16 +44,16 @@ def check_route(
 ) -> Route:
     """Checks a search's options and plans it, once for each snapshot."""
     try:
-        route = snapshot.routes[using, recall, effort, exact]
+        route = snapshot.routes[using, k, recall, effort, exact]
     except (KeyError, TypeError):
-        route = _new_route(snapshot, using, recall, effort, exact)
+        route = _new_route(snapshot, using, k, recall, effort, exact)
     if where is None or (compiled := options.check_filter(where)) is None:
         return route
     return filtered_route(snapshot, route, compiled)
 
 
 def _new_route(
-    snapshot: Snapshot, using: str, recall: float | None, effort: int | None, exact: bool
+    snapshot: Snapshot, using: str, k: int, recall: float | None, effort: int | None, exact: bool
 ) -> Route:
     if (recall is not None) + (effort is not None) + bool(exact) > 1:
         raise InvalidInputError(
@@ -60,10 +62,10 @@ def _new_route(
         )
     using, recall = options.check_index_name(using), options.check_recall(recall)
     effort = None if effort is None else options.check_count(effort, "effort")
-    route = plan_route(snapshot, using, recall, effort, bool(exact))
+    route = plan_route(snapshot, using, k, recall, effort, bool(exact))
     if len(snapshot.routes) >= _REMEMBERED_ROUTES:
         snapshot.routes.clear()
-    snapshot.routes[using, recall, effort, bool(exact)] = route
+    snapshot.routes[using, k, recall, effort, bool(exact)] = route
     return route
 
 
@@ -99,7 +101,8 @@ def shaped_search(
     """`words` makes it a hybrid search, and holds their weight."""
     limit = options.check_max_distance(given.max_distance)
     page = options.check_page(k, given.offset, limit, given.group_by, given.diversity)
-    route = check_route(snapshot, given.using, None, given.recall, given.effort, given.exact)
+    usual = page.k if limit is None else USUAL_K
+    route = check_route(snapshot, given.using, usual, None, given.recall, given.effort, given.exact)
     by_distance = ByDistance(snapshot, route, query, page.k, limit, left_out)
     ranker: Ranker = by_distance
     if words:

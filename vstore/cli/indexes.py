@@ -19,7 +19,7 @@ from vstore.cli.failures import Command
 from vstore.cli.interrupts import prompt_interrupts
 from vstore.cli.output import print_facts, print_json, print_table, progress_bars
 from vstore.formats import read_vectors
-from vstore.indexes.registry import KINDS
+from vstore.indexes.registry import AUTO, KINDS
 
 _name_option = click.option("--name", default="default", help="The index's name in the store.")
 
@@ -70,7 +70,7 @@ def build(
 def _parameter_options() -> list[click.Option]:
     """One option for each parameter in the registry, so a new kind needs no change here."""
     takers: dict[str, list[str]] = {}
-    for kind_name, kind in KINDS.items():
+    for kind_name, kind in {"auto": AUTO, **KINDS}.items():
         for parameter in kind.parameters:
             takers.setdefault(parameter, []).append(kind_name)
     return [

@@ -1,8 +1,8 @@
 """Chooses the index and the effort for a search."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from vstore.engine.curves import rung_for
 from vstore.engine.saved_index import SavedIndex
 from vstore.engine.segments import remember
 from vstore.engine.selection import select
@@ -13,8 +13,6 @@ from vstore.indexes.data import IndexData
 from vstore.indexes.registry import KINDS
 
 DEFAULT_INDEX = "default"
-# A curve is measured on a sample, so unseen queries may do a little worse.
-_CUSHION = 0.02
 
 
 class Route(NamedTuple):
@@ -26,22 +24,6 @@ class Route(NamedTuple):
     note: str = ""
 
 
-def cushioned(recall: float) -> float:
-    return recall + min(_CUSHION, (1 - recall) / 2)
-
-
-def rung_for(curve: Sequence[tuple[int, float]], recall: float) -> tuple[int, float] | None:
-    """The least effort with a cushion over `recall`; else the best that reaches it at all."""
-    if recall >= 1 or not curve:
-        return None
-    goal = cushioned(recall)
-    for rung in curve:
-        if rung[1] >= goal:
-            return rung
-    best = max(curve, key=lambda rung: rung[1])
-    return best if best[1] >= recall else None
-
-
 def named_index(snapshot: Snapshot, name: str) -> SavedIndex:
     if name not in snapshot.indexes:
         known = ", ".join(map(repr, snapshot.indexes)) or "none"
@@ -49,7 +31,7 @@ def named_index(snapshot: Snapshot, name: str) -> SavedIndex:
     return snapshot.indexes[name]
 
 
-def searcher_for(snapshot: Snapshot, where: Filter | None, index: IndexData | None) -> Any:
+def searcher_for(snapshot: Snapshot, index: IndexData | None) -> Any:
     if index not in snapshot.searchers:
         from vstore.indexes.searcher import Searcher  # Loads numba, which only searches need.
 
@@ -57,8 +39,7 @@ def searcher_for(snapshot: Snapshot, where: Filter | None, index: IndexData | No
         snapshot.searchers[index] = Searcher(
             vectors, keys, snapshot.deleted(), snapshot.live, index
         )
-    route = Route(snapshot.searchers[index])
-    return (route if where is None else filtered_route(snapshot, route, where)).searcher
+    return snapshot.searchers[index]
 
 
 def filtered_route(snapshot: Snapshot, plain: Route, where: Filter) -> Route:
@@ -72,13 +53,14 @@ def filtered_route(snapshot: Snapshot, plain: Route, where: Filter) -> Route:
 
 def exact_route(snapshot: Snapshot, reason: str = "") -> Route:
     flats = (index.data() for index in snapshot.indexes.values() if index.entry.kind == "flat")
-    searcher = searcher_for(snapshot, None, next(filter(None, flats), None))
+    searcher = searcher_for(snapshot, next(filter(None, flats), None))
     return Route(searcher, note=reason and f" (exact: {reason})")
 
 
 def plan_route(
     snapshot: Snapshot,
     using: str,
+    k: int,
     recall: float | None,
     effort: int | None,
     exact: bool,
@@ -93,9 +75,12 @@ def plan_route(
         return exact_route(snapshot, f"index {saved.name!r} is damaged")
     wanted = entry.asked_recall if recall is None else recall
     if effort is None and wanted is not None and KINDS[entry.kind].effort:
-        rung = rung_for(entry.curve, wanted)
+        rung = rung_for(entry.curve, wanted, k)
         if rung is None:
             reason = f"index {saved.name!r} was not measured to reach recall {wanted:g}"
             return exact_route(snapshot, reason)
-        effort = rung[0]
-    return Route(searcher_for(snapshot, None, index), effort or 0)
+        searcher = searcher_for(snapshot, index)
+        if searcher.cost(searcher.method, rung.effort) > snapshot.live:
+            return exact_route(snapshot, f"quicker than index {saved.name!r} at recall {wanted:g}")
+        effort = rung.effort
+    return Route(searcher_for(snapshot, index), effort or 0)

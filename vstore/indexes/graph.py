@@ -1,10 +1,12 @@
 """What the graph indexes share."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Final
 
 from vstore.codes.sizing import plan_codes
 from vstore.graphs.building import build_graph, graph_index
+from vstore.graphs.hiding import hide_rows
 from vstore.graphs.search import search
 from vstore.graphs.shapes import Shape
 from vstore.indexes.data import IndexData
@@ -33,6 +35,12 @@ def build_index(
     arrays, facts = build_graph(rows, numbers, plan_codes(rows, numbers, workers), shape, workers)
     walked = sum(arrays[name].nbytes for name in ("codes", "edges", "basis"))
     return IndexData(kind, parameters, facts, arrays, len(numbers), len(vectors), walked)
+
+
+def without(index: IndexData, rows: Array) -> IndexData:
+    """A copy in which no walk meets these rows."""
+    graph = graph_index(index.arrays, index.facts, index.covered).graph
+    return replace(index, arrays={**index.arrays, **hide_rows(graph, index.facts, rows)})
 
 
 def method(index: IndexData, vectors: Vectors) -> Method:

@@ -2,11 +2,11 @@
 
 from vstore.graphs.shapes import dense_shape
 from vstore.indexes.data import IndexData
-from vstore.indexes.graph import DEFAULT_WIDTH, build_index, method
+from vstore.indexes.graph import DEFAULT_WIDTH, build_index, method, without
 from vstore.kernels.workers import Workers
 from vstore.vectors import Array, Vectors
 
-__all__ = ["build", "method"]
+__all__ = ["build", "method", "without"]
 
 
 def build(

@@ -35,6 +35,8 @@ KINDS = {
     "hnsw": Kind((*_GRAPH, "max_level", "seed"), "ef_search"),
     "qgraph": Kind(("degree", "ef_search", "seed"), "ef_search"),
 }
+# Not a kind itself: it picks one.
+AUTO = Kind(("expected_queries", "batch", "max_bytes"))
 
 _MAX_COUNT = 2**31 - 1
 _RANGES = {
@@ -51,14 +53,17 @@ _RANGES = {
     "ef_construction": (1, 4096),
     "ef_search": (1, _MAX_COUNT),
     "max_level": (0, 64),
+    "expected_queries": (0, 2**63 - 1),
+    "batch": (1, _MAX_COUNT),
+    "max_bytes": (1, 2**63 - 1),
 }
 
 
 def check_parameters(kind: str, dim: int, parameters: Mapping[str, Any]) -> dict[str, int]:
     """The parameters as plain ints, without those left as None."""
-    if not isinstance(kind, str) or kind not in KINDS:
+    if not isinstance(kind, str) or kind not in ("auto", *KINDS):
         raise InvalidInputError(f"index must be auto or one of {', '.join(KINDS)}; got {kind!r}")
-    known = KINDS[kind].parameters
+    known = KINDS.get(kind, AUTO).parameters
     ranges = {**_RANGES, "subquantizers": (1, dim)}
     for name, value in parameters.items():
         if name not in known:

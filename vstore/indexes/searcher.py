@@ -67,7 +67,7 @@ class Searcher:
             self._dilution = index.rows / max(indexed_matches, 1)
         self.all_rows = len(vectors)
         self.is_graph = isinstance(self.method.index.source, GraphIndex)
-        self._index = index
+        self.index = index
         self._program_rows: Pinned | None = None
         self._calls: dict[tuple[int, int], tuple[Any, Pinned, int, int, str, tuple[int, int]]] = {}
 
@@ -116,7 +116,7 @@ class Searcher:
 
     def row_codes(self) -> Pinned:
         """A graph's codes, by row."""
-        index, walked = self._index, self.method.index.source
+        index, walked = self.index, self.method.index.source
         assert index
         if (codes := _row_codes.get(index)) is None:
             nodes = nodes_by_row(walked.labels, index.covered)

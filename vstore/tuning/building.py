@@ -1,13 +1,15 @@
 """An index's life: built on a snapshot, calibrated, saved, published, and dropped."""
 
+import logging
 import os
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from vstore.engine.curves import USUAL_K, rung_for
 from vstore.engine.engine import Engine
-from vstore.engine.planner import named_index, rung_for
+from vstore.engine.planner import named_index
 from vstore.engine.saved_index import INDEX_SUFFIX, QUERIES_ARRAY
 from vstore.engine.snapshot import Snapshot
 from vstore.errors import InvalidInputError
@@ -17,11 +19,13 @@ from vstore.records import IndexInfo
 from vstore.storage import files
 from vstore.storage.arrays import write_arrays
 from vstore.storage.manifest import IndexEntry
-from vstore.tuning.calibration import measure_curve
+from vstore.tuning.calibration import MOST_QUERIES, measure_curve
+from vstore.tuning.choosing import Built, choose
 from vstore.vectors import Array
 
 DEFAULT_RECALL = 0.95
-_MAX_SAMPLE_QUERIES = 1000
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,21 +39,17 @@ class Request:
     queries: Array | None
 
 
-def _real_kind(kind: str) -> str:
-    return "qgraph" if isinstance(kind, str) and kind == "auto" else kind
-
-
 def check_request(
     kind: str, dim: int, parameters: Mapping[str, Any], recall: float | None, queries: Array | None
 ) -> Request:
-    checked = registry.check_parameters(_real_kind(kind), dim, parameters)
-    knob = registry.KINDS[_real_kind(kind)].effort
+    checked = registry.check_parameters(kind, dim, parameters)
+    knob = registry.KINDS.get(kind, registry.AUTO).effort
     if knob in checked and recall is not None:
         raise InvalidInputError(f"give recall or {knob}, which fixes the effort; got both")
-    if knob is None or knob in checked:
+    if (knob is None and kind != "auto") or knob in checked:
         return Request(kind, checked, None, None)
     if queries is not None:
-        queries = queries[:: -(-len(queries) // _MAX_SAMPLE_QUERIES)].copy()
+        queries = queries[:: -(-len(queries) // MOST_QUERIES)].copy()
     return Request(kind, checked, recall or DEFAULT_RECALL, queries)
 
 
@@ -61,7 +61,9 @@ def build(engine: Engine, name: str, request: Request | None, workers: Workers) 
         with engine.writing() as draft:
             manifest = draft.snapshot.manifest
             draft.set_manifest(replace(manifest, indexes={**manifest.indexes, name: entry}))
-            return describe(draft.snapshot, name)
+            built = describe(draft.snapshot, name)
+    _log.info("built the %s index %r in %.2f s", built.kind, name, built.build_seconds)
+    return built
 
 
 def drop(engine: Engine, name: str) -> None:
@@ -95,22 +97,36 @@ def _saved_request(snapshot: Snapshot, name: str) -> Request:
     return Request(entry.asked_kind, entry.asked_parameters, entry.asked_recall, queries)
 
 
+def _build_calibrated(snapshot: Snapshot, request: Request, workers: Workers) -> Built:
+    vectors, rows = snapshot.vectors(checked=True), snapshot.live_rows()
+
+    def build_kind(kind: str, parameters: Mapping[str, int]) -> Built:
+        index = registry.build_index(kind, vectors, rows, parameters, workers)
+        if request.recall is None or not registry.KINDS[kind].effort:
+            return Built(index, [])
+        return Built(
+            index, measure_curve(snapshot, index, request.queries, request.recall, workers)
+        )
+
+    if request.kind == "auto":
+        return choose(snapshot, request.parameters, request.recall or DEFAULT_RECALL, build_kind)
+    return build_kind(request.kind, request.parameters)
+
+
 def _build_and_save(live: Snapshot, request: Request, workers: Workers) -> IndexEntry:
     start = time.perf_counter()
     # A copy with caches of its own, so that they do not keep the unsaved index in memory.
     snapshot = live.with_tail(live.head, live.tail)
-    kind = _real_kind(request.kind)
-    vectors = snapshot.vectors(checked=True)
-    index = registry.build_index(kind, vectors, snapshot.live_rows(), request.parameters, workers)
-
+    built = _build_calibrated(snapshot, request, workers)
+    index, curve = built.index, built.curve
     parameters, arrays = dict(index.parameters), dict(index.arrays)
-    knob = registry.KINDS[kind].effort
-    curve: list[tuple[int, float]] = []
+    knob = registry.KINDS[index.kind].effort
     recall = None if knob else 1.0
     if knob and request.recall is not None:
-        curve = measure_curve(snapshot, index, request.queries, request.recall, workers)
-        best = max(curve, key=lambda rung: rung[1])
-        parameters[knob], recall = rung_for(curve, request.recall) or best
+        rung = rung_for(curve, request.recall, USUAL_K)
+        # Without a rung, searches are exact.
+        recall = rung.measured if rung else 1.0
+        parameters[knob] = rung.effort if rung else parameters[knob]
     if request.queries is not None:
         arrays[QUERIES_ARRAY] = request.queries
 
@@ -121,7 +137,7 @@ def _build_and_save(live: Snapshot, request: Request, workers: Workers) -> Index
     workers.report("saving", 1, 1)
     return IndexEntry(
         file=file,
-        kind=kind,
+        kind=index.kind,
         parameters=parameters,
         facts=dict(index.facts),
         rows=index.rows,

@@ -1,52 +1,103 @@
-"""Measures an index's curve of effort against recall."""
+"""Measures an index's curves of effort against recall.
+
+One sample tunes: its mean recall, less a cushion for its own uncertainty, is what a rung promises.
+A second sample confirms: no rung promises more than that one reached.
+"""
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Final
 
-from vstore.engine.planner import cushioned, searcher_for
+import numpy as np
+
+from vstore.engine.curves import USUAL_K, Rung
 from vstore.engine.snapshot import Snapshot
 from vstore.indexes.data import IndexData
 from vstore.kernels.workers import Workers
 from vstore.tuning.trial import Trial
 from vstore.vectors import Array
 
-K = 10
-# Past this, a sample of a few thousand neighbours says little more.
-_NEARLY_EXACT = 0.998
-_STEP = 1.25
-# A wider beam loses to a scan.
-_WIDEST_BEAM = 4096
-_PHASE = "calibrating"
+MOST_QUERIES: Final = 2000
+# For each k, one query in this many is used: a long answer's recall varies less.
+_STRIDES: Final = {1: 1, USUAL_K: 1, 100: 5}
+# Fewer of the user's queries than this can only confirm what stored rows have tuned.
+_FEWEST_TO_TUNE: Final = 200
+_CONFIRMING_SHARE: Final = 1 / 4
+_CUSHION_ERRORS: Final = 3
+# A sample without a miss still leaves doubt, as if one query had lost this much.
+_UNSEEN_LOSS: Final = 0.5
+_HIGHEST_PROMISE: Final = 0.995
+_STEP: Final = 1.4
+_PHASE: Final = "calibrating"
+
+
+@dataclass(frozen=True, eq=False)
+class _Sample:
+    trial: Trial
+    searcher: Any
+    # Which of the trial's queries.
+    members: Array
+
+    def recalls(self, k: int, workers: Workers) -> Iterator[tuple[int, Array]]:
+        """Each member's recall at rising efforts, for as long as those are quicker than a scan."""
+        searcher, method = self.searcher, self.searcher.method
+        members = self.members[:: _STRIDES[k] if len(self.members) > _FEWEST_TO_TUNE else 1]
+        recalls, effort = np.zeros(len(members)), max(method.least_effort(k), 1)
+        while True:
+            # A query that has found everything keeps it with more effort.
+            missing = recalls < 1
+            asked = members[missing]
+            if len(asked):
+                found, _ = searcher.many(self.trial.queries[asked], k, effort, workers)
+                recalls[missing] = self.trial.recalls(found, asked)
+            yield effort, recalls
+            if effort >= method.most_effort or searcher.cost(method, effort) > searcher.all_rows:
+                return
+            effort = min(math.ceil(effort * _STEP), method.most_effort)
+
+
+def _samples(
+    snapshot: Snapshot, index: IndexData, queries: Array | None, workers: Workers
+) -> tuple[_Sample, _Sample]:
+    def sample(source: Array | int) -> _Sample:
+        trial = Trial.prepare(snapshot, source, max(_STRIDES), workers)
+        order = np.random.default_rng(0).permutation(len(trial.queries))
+        return _Sample(trial, trial.searcher(index), order)
+
+    if queries is not None and len(queries) < _FEWEST_TO_TUNE:
+        return sample(MOST_QUERIES), sample(queries)
+    whole = sample(MOST_QUERIES if queries is None else queries)
+    cut = math.ceil(len(whole.members) * _CONFIRMING_SHARE)
+    tuning, confirming = whole.members[cut:], whole.members[:cut]
+    return _Sample(whole.trial, whole.searcher, tuning), _Sample(
+        whole.trial, whole.searcher, confirming
+    )
+
+
+def _cushioned(recalls: Array) -> float:
+    if not len(recalls):
+        return 0
+    variance = recalls.var() + _UNSEEN_LOSS**2 / len(recalls)
+    return float(recalls.mean() - _CUSHION_ERRORS * math.sqrt(variance / len(recalls)))
 
 
 def measure_curve(
     snapshot: Snapshot, index: IndexData, queries: Array | None, recall: float, workers: Workers
-) -> list[tuple[int, float]]:
-    """Pairs of effort and recall@10, by rising effort, until the recall is nearly 1."""
-    efforts = list(_ladder(index))
-    if not snapshot.live:
-        return [(efforts[0], 1.0)]
-    quiet = Workers(workers.threads)
-    workers.report(_PHASE, 0, len(efforts))
-    trial = Trial.prepare(snapshot, searcher_for(snapshot, None, None), queries, K, quiet)
-    searcher = searcher_for(snapshot, None, index)
-    curve = []
-    for done, effort in enumerate(efforts, 1):
-        found, _ = searcher.many(trial.queries, trial.hits_needed, effort, quiet)
-        curve.append((effort, trial.recall_of(found)))
-        if curve[-1][1] >= max(_NEARLY_EXACT, cushioned(recall)) or done == len(efforts):
-            break
-        workers.report(_PHASE, done, len(efforts))
-    workers.report(_PHASE, len(efforts), len(efforts))
+) -> list[Rung]:
+    """The curve reaches past `recall` where the index can. An empty index has none."""
+    if not index.rows or not snapshot.live:
+        return []
+    workers.report(_PHASE, 0, len(_STRIDES))
+    quiet, curve = Workers(workers.threads), []
+    tuning, confirming = _samples(snapshot, index, queries, quiet)
+    for done, k in enumerate(_STRIDES, 1):
+        rungs = zip(tuning.recalls(k, quiet), confirming.recalls(k, quiet), strict=False)
+        for (effort, tuned), (_, confirmed) in rungs:
+            measured = float(confirmed.mean())
+            curve.append(Rung(k, effort, min(_cushioned(tuned), measured), measured))
+            complete = (tuned == 1).all() and measured == 1
+            if complete or curve[-1].promised >= max(_HIGHEST_PROMISE, recall):
+                break
+        workers.report(_PHASE, done, len(_STRIDES))
     return curve
-
-
-def _ladder(index: IndexData) -> Iterator[int]:
-    if "partitions" in index.parameters:
-        effort, top = 1, int(index.parameters["partitions"])
-    else:
-        effort, top = K + 1, max(K + 1, min(index.rows, _WIDEST_BEAM))
-    while effort < top:
-        yield effort
-        effort = math.ceil(effort * _STEP)
-    yield max(top, 1)

@@ -1,63 +1,72 @@
 """Sample queries with their exact answers, against which a search is scored."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from typing import Any, Final
 
 import numpy as np
 
+from vstore.engine.changes import NO_INTS, Change, Tail
+from vstore.engine.planner import Route, exact_route, filtered_route, searcher_for
 from vstore.engine.snapshot import Snapshot
-from vstore.kernels.found import distances_of, rows_of
+from vstore.filters import Filter
+from vstore.indexes.data import IndexData
+from vstore.indexes.registry import implementation
+from vstore.kernels.found import distances_of
 from vstore.kernels.workers import Workers
 from vstore.vectors import Array
 
-if TYPE_CHECKING:
-    from vstore.indexes.searcher import Searcher
-
-SAMPLED_ROWS = 200
-# Two kernels may sum one distance in different orders.
-_RELATIVE_TIE = 1e-6
+# Withholding more than one row in this many would leave a different index.
+_ROWS_PER_SAMPLE: Final = 10
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
+    """Stored rows flatter an index as queries, so those that stand in are withheld from it."""
+
+    # As if the withheld rows had been deleted.
+    snapshot: Snapshot
+    withheld: Array
+    where: Filter | None
     queries: Array
-    # For queries that are stored rows, their numbers: finding itself earns a query nothing.
-    own_rows: Array | None
-    k: int
-    # Shaped (queries, hits): the true distances, infinite where a query has no more neighbours.
+    # The true distances, shaped (queries, hits).
     truth: Array
 
     @classmethod
     def prepare(
-        cls, snapshot: Snapshot, exact: "Searcher", queries: Array | None, k: int, workers: Workers
+        cls,
+        snapshot: Snapshot,
+        queries: Array | int,
+        k: int,
+        workers: Workers,
+        where: Filter | None = None,
     ) -> "Trial":
-        """Without `queries`, draws the same few stored rows every time."""
-        own_rows = None
-        if queries is None:
+        """`queries` may be a number of stored rows instead; it draws the same ones every time."""
+        withheld = NO_INTS
+        if isinstance(queries, int):
             live = snapshot.live_rows()
-            own_rows = np.random.default_rng(0).choice(live, min(SAMPLED_ROWS, len(live)), False)
-            vectors = [snapshot.vector_at(row) for row in own_rows.tolist()]
-            queries = np.array(vectors, np.float32).reshape(-1, snapshot.manifest.dim)
-        found, _ = exact.many(queries, k + (own_rows is not None), 0, workers)
-        return cls(queries, own_rows, k, _neighbour_distances(found, own_rows, k))
+            count = min(queries, -(-len(live) // _ROWS_PER_SAMPLE))
+            withheld = np.random.default_rng(0).choice(live, count, replace=False)
+            queries = np.array([snapshot.vector_at(row) for row in withheld.tolist()], np.float32)
+        tail = Tail(snapshot.tail, [Change(deleted=withheld).encode()])
+        snapshot = snapshot.with_tail(snapshot.head, tail)
+        exact = exact_route(snapshot)
+        exact = exact if where is None else filtered_route(snapshot, exact, where)
+        found, _ = exact.searcher.many(queries, k, 0, workers)
+        return cls(snapshot, withheld, where, queries, distances_of(found))
 
-    @property
-    def hits_needed(self) -> int:
-        return self.k + (self.own_rows is not None)
+    def searcher(self, index: IndexData | None) -> Any:
+        if index and index.rows and len(self.withheld):
+            held = self.withheld[self.withheld < index.covered]
+            hide = getattr(implementation(index.kind), "without", None)
+            index = hide(index, held) if hide else index
+            index = replace(index, rows=index.rows - len(held))
+        route = Route(searcher_for(self.snapshot, index))
+        return (filtered_route(self.snapshot, route, self.where) if self.where else route).searcher
 
-    def recall_of(self, found: Array) -> float:
-        """The share of true neighbours found. A hit as near as the farthest of them counts."""
-        exists = np.isfinite(self.truth)
-        if not exists.any():
-            return 1.0
-        farthest = np.where(exists, self.truth, -np.inf).max(axis=1, keepdims=True)
-        reach = farthest + _RELATIVE_TIE * np.abs(np.nan_to_num(farthest))
-        near_enough = _neighbour_distances(found, self.own_rows, self.k) <= reach
-        return float(near_enough.sum() / exists.sum())
-
-
-def _neighbour_distances(found: Array, own_rows: Array | None, k: int) -> Array:
-    distances = distances_of(found)
-    if own_rows is not None:
-        distances = np.sort(np.where(rows_of(found) == own_rows[:, None], np.inf, distances))
-    return distances[:, :k]
+    def recalls(self, found: Array, asked: Array | slice = slice(None)) -> Array:
+        """Each query's share of its true neighbours. A hit as near as the last of them counts."""
+        hits = found.shape[2]
+        if not hits:
+            return np.ones(len(found))
+        recalls: Array = (distances_of(found) <= self.truth[asked, hits - 1, None]).mean(axis=1)
+        return recalls

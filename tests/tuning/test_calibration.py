@@ -1,0 +1,96 @@
+import numpy as np
+import pytest
+
+import vstore
+from vstore.engine.curves import rung_for
+
+RNG = np.random.default_rng(0)
+MIXING = RNG.standard_normal((20, 48))
+VECTORS, UNSEEN = ((RNG.standard_normal((n, 20)) @ MIXING).astype("f4") for n in (20_000, 1000))
+CURVE = [(1, 2, 0.9, 0.92), (10, 10, 0.9, 0.92), (10, 40, 0.99, 0.995), (100, 160, 0.9, 0.91)]
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    with vstore.open(tmp_path_factory.mktemp("calibration"), dim=48) as store:
+        store.add(range(len(VECTORS)), VECTORS)
+        yield store
+
+
+def recall_of(batch, queries):
+    squares = np.square(VECTORS).sum(axis=1) - 2 * queries.astype(np.float64) @ VECTORS.T
+    k = batch.ids.shape[1]
+    farthest = np.partition(squares, k - 1, axis=1)[:, k - 1 : k]
+    return (np.take_along_axis(squares, batch.ids, axis=1) <= farthest).mean()
+
+
+@pytest.mark.parametrize(
+    ("recall", "k", "effort"),
+    [
+        (0.5, 10, 10),
+        (0.99, 10, 40),
+        (0.968, 10, 20),
+        (0.9, 3, 5),
+        (0.9, 400, 640),
+        (0.95, 3, 16),
+        (0.95, 11, None),
+        (0.995, 10, None),
+        (1, 10, None),
+    ],
+)
+def test_an_effort_is_read_between_rungs_and_between_ks(recall, k, effort):
+    rung = rung_for(CURVE, recall, k)
+    assert (rung and rung.effort) == effort
+
+
+@pytest.mark.parametrize("kind", ["qgraph", "hnsw", "ivf_pq"])
+def test_unseen_queries_get_the_asked_recall_for_any_k(store, kind):
+    store.build(kind)
+    for k in (1, 4, 10, 30, 100, 250):
+        for recall in (0.8, 0.95):
+            batch = store.search_many(UNSEEN, k, recall=recall)
+            assert batch.plan.startswith(kind)
+            assert recall_of(batch, UNSEEN) >= recall
+    assert recall_of(store.search_many(UNSEEN, recall=0.8), UNSEEN) < 0.92
+
+
+@pytest.mark.parametrize("count", [100, 600])
+def test_the_users_queries_set_the_effort(store, count):
+    # Near the mean, rows are all about equally far, which is harder than at a usual row.
+    sample, unseen = np.split(UNSEEN / 4, [count])
+    store.build("ivf_flat", recall=0.9)
+    assert recall_of(store.search_many(unseen), unseen) < 0.85
+    store.build("ivf_flat", recall=0.9, queries=sample)
+    assert recall_of(store.search_many(unseen), unseen) >= 0.88
+
+
+def test_evaluate_is_not_flattered_by_stored_rows(store):
+    store.build("qgraph", ef_search=20)
+    assert -0.03 < store.evaluate().recall - store.evaluate(UNSEEN).recall < 0.005
+
+
+@pytest.mark.parametrize(
+    ("limits", "kind"),
+    [
+        ({}, "qgraph"),
+        ({"expected_queries": 100}, "flat"),
+        ({"expected_queries": 20_000}, "ivf_flat"),
+        ({"expected_queries": 20_000, "batch": 1024}, "flat"),
+        ({"recall": 1}, "flat"),
+    ],
+)
+def test_auto_weighs_the_build_against_the_searches(store, limits, kind):
+    assert store.build(**limits).kind == kind
+
+
+@pytest.mark.parametrize("row_bytes", [120, 45, 28])
+def test_auto_keeps_within_max_bytes(store, row_bytes):
+    assert store.build(max_bytes=row_bytes * len(store)).disk_bytes <= row_bytes * len(store)
+    assert recall_of(store.search_many(UNSEEN), UNSEEN) >= 0.95
+
+
+def test_a_max_bytes_that_nothing_fits_keeps_the_old_index(store):
+    old = store.build("flat")
+    with pytest.raises(vstore.InvalidInputError, match="fits max_bytes=1,000"):
+        store.build(max_bytes=1000)
+    assert store.info().indexes == {"default": old}

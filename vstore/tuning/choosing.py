@@ -1,0 +1,119 @@
+"""`auto`: picks the index whose build and searches together should take the least time.
+
+The times below are rough, in nanoseconds on one core. Only their ratios matter.
+"""
+
+import itertools
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Final
+
+import numpy as np
+
+from vstore.engine.curves import USUAL_K, Rung, rung_for
+from vstore.engine.planner import searcher_for
+from vstore.engine.snapshot import Snapshot
+from vstore.errors import InvalidInputError
+from vstore.indexes.data import IndexData
+from vstore.kernels.workers import Workers
+
+# With no number given, an index is taken to serve this many queries for each row.
+_QUERIES_PER_ROW: Final = 1000
+# A graph that needs a wider beam than this may have been wrecked by hubs, so lists are tried too.
+_SUSPECT_WIDTH: Final = 400
+_TIMED_QUERIES: Final = 64
+# Beside its code, a row in a list has about this many bytes of its own.
+_LIST_ROW_BYTES: Final = 24
+_SMALLEST_NODE_BYTES: Final = 196
+
+
+@dataclass(frozen=True)
+class Built:
+    index: IndexData
+    curve: list[Rung]
+
+    @property
+    def size(self) -> int:
+        return sum(array.nbytes for array in self.index.arrays.values())
+
+
+@dataclass(frozen=True)
+class _Option:
+    kind: str
+    parameters: Mapping[str, int]
+    build_time: float
+    query_time: float
+    # It takes at least this much.
+    row_bytes: float
+
+
+def _options(rows: int, dim: int, batch: int, room: float) -> Iterator[_Option]:
+    """`room` is the bytes that each row may take."""
+    values, coded = rows * dim, min(dim, 384)
+    scan = values * (0.0025 + 0.025 / min(batch, 16))
+    yield _Option("flat", {}, 1.5 * values, 3000 + scan, dim)
+    yield _Option(
+        "qgraph",
+        {},
+        rows * (25_000 + 30 * coded),
+        4000 * (1 + rows**0.5 / 200),
+        _SMALLEST_NODE_BYTES,
+    )
+    listing, probing = rows * (2000 + 20 * dim), 6000 + rows**0.5 * (40 + 0.2 * dim)
+    yield _Option("ivf_flat", {}, listing, probing, dim)
+    yield _Option("ivf_rabitq", {"bits": 1}, 1.2 * listing, 1.5 * probing, dim / 8)
+    parts = -(-dim // 2)
+    while parts:
+        if parts / 2 + _LIST_ROW_BYTES <= room or parts == 1:
+            slowing = dim / parts
+            yield _Option(
+                "ivf_pq", {"subquantizers": parts}, 1.5 * listing, slowing * probing, parts / 2
+            )
+        parts //= 2
+
+
+def _seconds_to_search(snapshot: Snapshot, built: Built, recall: float) -> float:
+    rung = rung_for(built.curve, recall, USUAL_K)
+    if rung is None and built.index.kind != "flat":
+        return math.inf
+    live = snapshot.live_rows()
+    rows = live[:: 1 + len(live) // _TIMED_QUERIES]
+    queries = snapshot.vectors(checked=False).take(rows).astype(np.float32)
+    search = searcher_for(snapshot, built.index).many
+    search(queries[:1], USUAL_K, 0, Workers())  # Keeps compilation out of the timing.
+    start = time.perf_counter()
+    search(queries, USUAL_K, rung.effort if rung else 0, Workers())
+    return time.perf_counter() - start
+
+
+def choose(
+    snapshot: Snapshot,
+    limits: Mapping[str, int],
+    recall: float,
+    build: Callable[[str, Mapping[str, Any]], Built],
+) -> Built:
+    """Calls `build` with a kind and its parameters, more than once where the first disappoints."""
+    rows, most_bytes = snapshot.live, limits.get("max_bytes", math.inf)
+    queries = limits.get("expected_queries", _QUERIES_PER_ROW * rows)
+    room = most_bytes / max(rows, 1)
+    options = sorted(
+        _options(rows, snapshot.manifest.dim, limits.get("batch", 1), room),
+        key=lambda option: option.build_time + queries * option.query_time,
+    )
+    if recall == 1:
+        options = [option for option in options if option.kind == "flat"]
+    tried = (build(o.kind, o.parameters) for o in options if o.row_bytes <= room)
+    fitting = (built for built in tried if built.size <= most_bytes)
+    best = next(fitting, None)
+    if best is None:
+        raise InvalidInputError(
+            f"no index of {rows:,} rows for recall {recall:g} fits max_bytes={most_bytes:,}; "
+            "allow more, or search without an index"
+        )
+    rung = rung_for(best.curve, recall, USUAL_K)
+    if best.index.kind != "qgraph" or (rung and rung.effort <= _SUSPECT_WIDTH):
+        return best
+    both = [best, *itertools.islice(fitting, 1)]
+    return min(both, key=lambda built: _seconds_to_search(snapshot, built, recall))
