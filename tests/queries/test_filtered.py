@@ -10,7 +10,7 @@ from vstore.engine import draft
 from vstore.indexes.filtered import FilteredSearcher
 
 
-@pytest.mark.parametrize("kind", ["flat", "hnsw", "ivf_flat", "ivf_pq"])
+@pytest.mark.parametrize("kind", ["flat", "qgraph", "hnsw", "ivf_flat", "ivf_pq"])
 @pytest.mark.parametrize("field", ["lot", "side"])
 def test_the_asked_recall_holds_under_every_filter(corpus, kind, field):
     using, values = corpus.index(kind), getattr(corpus, field)
@@ -89,6 +89,23 @@ def test_a_scan_of_codes_includes_twins_and_rows_newer_than_the_index(tmp_path):
         hits = store.search(vectors[0], where={"even": True, "$id": {"$nin": range(400, 3000)}})
         assert "codes" in hits.plan
         assert hits.ids[:3].tolist() == [0, 2, 3000]
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "dot"])
+@pytest.mark.parametrize("spread", [0.3, 0.03, 0.001])
+def test_matches_too_alike_for_their_codes_are_still_ranked_right(tmp_path, metric, spread):
+    rng = np.random.default_rng(0)
+    vectors = rng.standard_normal((5040, 96)).astype(np.float32)
+    vectors[:500] = vectors[0] + spread * vectors[500:1000]
+    with vstore.open(tmp_path, dim=96, metric=metric) as store:
+        store.add(range(5000), vectors[:5000], [{"alike": n < 500} for n in range(5000)])
+        store.build("qgraph", ef_search=16)
+        ids = [store.search(query, where={"alike": True}).ids for query in vectors[5000:]]
+    alike, queries = vectors[:500].astype(np.float64), vectors[5000:].astype(np.float64)
+    lengths = np.linalg.norm(alike, axis=1)
+    nearness = queries @ alike.T / (lengths if metric == "cosine" else 1)
+    truth = np.argsort((lengths**2 / 2 if metric == "euclidean" else 0) - nearness)[:, :10]
+    assert sum(len(np.intersect1d(*pair)) for pair in zip(ids, truth, strict=True)) >= 0.97 * 400
 
 
 @pytest.mark.parametrize("count", [0, 20, 2000, 36_000])

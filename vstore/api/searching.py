@@ -46,6 +46,8 @@ def check_route(
     try:
         route = snapshot.routes[using, k, recall, effort, exact]
     except (KeyError, TypeError):
+        route = None
+    if route is None:
         route = _new_route(snapshot, using, k, recall, effort, exact)
     if where is None or (compiled := options.check_filter(where)) is None:
         return route

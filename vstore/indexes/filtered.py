@@ -10,13 +10,12 @@ Otherwise the effort grows, until a scan is cheaper.
 """
 
 import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Final, Protocol
+from typing import TYPE_CHECKING, Final, Protocol
 
 import numpy as np
 
 from vstore.indexes.scan import SCAN
-from vstore.indexes.subset import search_codes, search_vectors
+from vstore.indexes.scanner import SubsetScanner
 from vstore.kernels.finish import REFUSED, SHORT_MARK, refusal, run_search
 from vstore.kernels.found import rows_of
 from vstore.kernels.program import Program
@@ -27,17 +26,15 @@ from vstore.vectors import Array
 if TYPE_CHECKING:
     from vstore.indexes.searcher import Searcher
 
-# The beam holds this many times the matching rows that it must, if they are spread evenly.
-_BEAM_MARGIN: Final = 1.4
+# If the matching rows are spread evenly, the beam has this much room for bad luck.
+_SPARE_DEVIATIONS: Final = 2.2
 _BEAM_GROWTH: Final = 4
+# A second try may fail too, so it must cost less than this share of a scan.
+_RETRY_SHARE: Final = 1 / 4
 # A place in the beam takes as long as scanning this many codes.
 _CODES_PER_PLACE: Final = 64
-# A scan of codes ranks this many times the beam that an unfiltered search would have.
-_RANKING_MARGIN: Final = 2
 # Lists agree if no more than one hit in this many differs.
 _HITS_PER_DIFFERENCE: Final = 100
-_CODED_BATCH_GROWTH: Final = 8
-_ROWS_PER_SLICE: Final = 2**16
 _ONE_THREAD: Final = Workers()
 
 
@@ -51,11 +48,6 @@ class Subset(Protocol):
     def program(self) -> Program: ...
 
 
-# A kernel, its arguments before the queries and after their count, the hits that it finds, and
-# its plan.
-_Call = tuple[Callable[..., int] | None, tuple[Any, ...], tuple[int, ...], int, str]
-
-
 class FilteredSearcher:
     """Has `Searcher`'s three searches. What it runs depends on nothing but their arguments."""
 
@@ -63,44 +55,39 @@ class FilteredSearcher:
         self._base = base
         self._subset = subset
         self._pinned: Pinned | None = None
-        self._last: tuple[int, int, _Call] | None = None
+        self._scanner: SubsetScanner | None = None
+        # The last call's k and effort; and the effort, the hits and the plan that they came to.
+        self._last: tuple[int, int, int | None, int, str] = 0, 0, None, 0, ""
 
     def one(self, query: Array, k: int, effort: int) -> tuple[Array, str]:
-        last = self._last
-        if last is None or last[0] != k or last[1] != effort:
-            self._last = last = k, effort, self._first_call(k, effort)
-        search, before, after, hits, plan = last[2]
-        if search is None:
-            batch, plan = self.many(query[None], k, effort, _ONE_THREAD)
+        last_k, last_effort, used, hits, plan = self._last
+        if last_k != k or last_effort != effort:
+            if (used := self._first_effort(k, effort)) is not None:
+                hits, plan = self._hits_to_meet(k, effort), self._index_plan(used)
+            self._last = k, effort, used, hits, plan
+        if used is None:
+            return (self._scanner or self._scan()).one(query, k, effort)
+        base, method = self._base, self._base.method
+        if method.knob and not base.is_graph:
+            batch, plan = self._search_index(query[None], k, effort, used, _ONE_THREAD)
             return batch[0], plan
-        found = np.empty((2, hits), np.int64)
-        outcome = search(*before, query, 1, *after, found)
+        found, rows = np.empty((2, hits), np.int64), self._rows_with_program()
+        outcome = method.search.unchecked(rows, method.index, query, 1, hits, used, found)
         if outcome == REFUSED:
             raise refusal(query)
         if outcome:
-            batch, plan = self._retry(query[None], k, effort, after[-1], _ONE_THREAD)
+            batch, plan = self._retry(query[None], k, effort, used, _ONE_THREAD)
             return batch[0], plan
-        return found if hits <= k else found[:, :k], plan
+        return found[:, :k], plan
 
     def many(self, queries: Array, k: int, effort: int, workers: Workers) -> tuple[Array, str]:
         used = self._first_effort(k, effort)
         if used is None:
-            return self._scan(queries, k, effort, workers)
+            return self._scan().many(queries, k, effort, workers)
         return self._search_index(queries, k, effort, used, workers)
 
     def deep(self, queries: Array, k: int, effort: int, workers: Workers) -> tuple[Array, str]:
         return self.many(queries, k, self._base.deeper_effort(k, effort), workers)
-
-    def _first_call(self, k: int, effort: int) -> _Call:
-        method, used = self._base.method, self._first_effort(k, effort)
-        if used is None:
-            search, before, hits, plan = self._scan_call(k, effort)
-            return search, before, (hits,), hits, plan
-        if method.knob and not self._base.is_graph:
-            return None, (), (), 0, ""
-        hits = self._hits_to_meet(k, effort)
-        before = self._rows_with_program(), method.index
-        return method.search.unchecked, before, (hits, used), hits, self._index_plan(used)
 
     def _first_effort(self, k: int, effort: int) -> int | None:
         """None where a scan is cheaper."""
@@ -118,8 +105,8 @@ class FilteredSearcher:
         asked = effort or method.default_effort
         if base.is_graph:
             hits = self._hits_to_meet(k, effort)
-            margin = _BEAM_MARGIN - (_BEAM_MARGIN - 1) / dilution
-            used = math.ceil(max(asked * math.sqrt(dilution), hits * dilution * margin))
+            spare = _SPARE_DEVIATIONS * math.sqrt(hits * (1 - 1 / dilution))
+            used = math.ceil(max(asked * math.sqrt(dilution), (hits + spare) * dilution))
         elif method.knob:
             used = 2 * math.ceil(max(asked, method.least_effort(k)) * math.sqrt(dilution))
         else:
@@ -163,10 +150,9 @@ class FilteredSearcher:
         self, queries: Array, k: int, effort: int, used: int, workers: Workers
     ) -> tuple[Array, str]:
         used *= _BEAM_GROWTH if self._base.is_graph else 2
-        # Half the scan's cost, because this search may fail too.
-        if used and self._beats_scan(used, self._subset.size / 2):
+        if used and self._beats_scan(used, self._subset.size * _RETRY_SHARE):
             return self._search_index(queries, k, effort, used, workers)
-        return self._scan(queries, k, effort, workers)
+        return self._scan().many(queries, k, effort, workers)
 
     def _run_index(self, queries: Array, hits: int, used: int, workers: Workers) -> Array:
         method = self._base.method
@@ -182,37 +168,10 @@ class FilteredSearcher:
             self._pinned = self._base.rows_with(self._subset.skipped, self._subset.program())
         return self._pinned
 
-    def _scan_call(self, k: int, effort: int) -> tuple[Any, tuple[Any, ...], int, str]:
-        base, numbers = self._base, self._subset.rows()
-        size = len(numbers)
-        hits = min(k, size)
-        width = _RANKING_MARGIN * max(effort or base.method.default_effort, 2 * k)
-        if base.is_graph and size > width:
-            plan = f"scan of the {base.method.name} codes of {size:,} matching rows"
-            before = base.pinned, base.row_codes(), width, numbers, size
-            return search_codes.unchecked, before, hits, plan
-        plan = f"exact scan of {size:,} matching rows"
-        return search_vectors.unchecked, (base.pinned, numbers, size), hits, plan
-
-    def _scan(self, queries: Array, k: int, effort: int, workers: Workers) -> tuple[Array, str]:
-        search, before, hits, plan = self._scan_call(k, effort)
-        numbers = self._subset.rows()
-        # A graph's codes are there already, so it takes a larger batch to repay new ones.
-        batch = len(queries) // (_CODED_BATCH_GROWTH if self._base.is_graph else 1)
-        if self._base.repays_coding(batch, len(numbers)):
-            plan = f"exact scan of {len(numbers):,} matching rows"
-            return self._base.scan_batch(np.sort(numbers), queries, hits, workers), plan
-        found = np.empty((len(queries), 2, hits), np.int64)
-
-        def run(start: int, stop: int) -> None:
-            if (
-                search(*before, queries[start:stop], stop - start, hits, found[start:stop])
-                == REFUSED
-            ):
-                raise refusal(queries)
-
-        workers.run(run, len(queries), 1 + _ROWS_PER_SLICE // (len(numbers) + 1))
-        return found, plan
+    def _scan(self) -> SubsetScanner:
+        if self._scanner is None:
+            self._scanner = SubsetScanner(self._base, self._subset.rows())
+        return self._scanner
 
 
 def _differ(first: Array, second: Array) -> Array:

@@ -120,7 +120,9 @@ class Searcher:
         assert index
         if (codes := _row_codes.get(index)) is None:
             nodes = nodes_by_row(walked.labels, index.covered)
-            codes = pin(RowCodes(walked.graph.codes, walked.projection, nodes, index.covered))
+            codes = pin(
+                RowCodes(walked.graph.codes, walked.projection, walked.labels, nodes, index.covered)
+            )
             _row_codes[index] = codes
         return codes
 
