@@ -91,7 +91,7 @@ def test_diversity_is_maximal_marginal_relevance(tmp_path, metric):
 )
 @pytest.mark.parametrize("kind", ["hnsw", "ivf_pq"])
 def test_pages_of_an_approximate_search_never_repeat_a_row(corpus, kind, options):
-    options = {"using": corpus.index(kind), "effort": 2, **options}
+    options = {"using": corpus.index(kind), "recall": 0.7, **options}
     allowed = corpus.lot % 3 == 1 if "where" in options else True
     for query in corpus.queries[:5]:
         pages = [corpus.store.search(query, 7, offset=n, **options) for n in range(0, 140, 7)]

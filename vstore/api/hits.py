@@ -1,6 +1,6 @@
 """Search results. They hold their snapshot, and decode nothing until it is read."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import repeat
 from typing import Any, overload
 
@@ -9,10 +9,13 @@ import numpy as np
 from vstore.api.tables import TabularBatch, TabularHits
 from vstore.engine.snapshot import Snapshot
 from vstore.kernels.found import distances_of, ids_of, rows_of
+from vstore.metadata import decode_metadata
 from vstore.records import Id
 from vstore.vectors import Array
 
 _SHOWN_HITS = 10
+# Gives a row's encoded metadata.
+_Read = Callable[[int], bytes | memoryview]
 
 
 class Hit:
@@ -21,22 +24,23 @@ class Hit:
     Only text and hybrid searches give a `score`, and a text search gives None for `distance`.
     """
 
-    __slots__ = ("_metadata", "_row", "_snapshot", "distance", "id", "score")
+    __slots__ = ("_metadata", "_read", "_row", "_snapshot", "distance", "id", "score")
 
     def __init__(
-        self, id: Id, distance: Any, row: int, snapshot: Snapshot, score: float | None = None
+        self, id: Id, distance: Any, score: float | None, row: int, snapshot: Snapshot, read: _Read
     ) -> None:
         self.id = id
         self.distance: float = distance
         self.score = score
         self._row = row
         self._snapshot = snapshot
+        self._read = read
         self._metadata: dict[str, Any] | None = None
 
     @property
     def metadata(self) -> dict[str, Any]:
         if self._metadata is None:
-            self._metadata = self._snapshot.metadata_at(self._row)
+            self._metadata = decode_metadata(self._read(self._row))
         return self._metadata
 
     @property
@@ -56,6 +60,12 @@ class Hit:
         measures = {"distance": self.distance, "score": self.score}
         shown = "".join(f"{name}={m:.6g}, " for name, m in measures.items() if m is not None)
         return f"Hit(id={self.id!r}, {shown}metadata={self.metadata!r})"
+
+
+def _rows_and_distances(found: Array) -> tuple[list[int], list[Any]]:
+    """`rows_of` and `distances_of` one query's hits, without NumPy's cost for each call."""
+    halves = memoryview(found[1].tobytes())
+    return halves.cast("i")[::2].tolist(), halves.cast("f")[1::2].tolist()
 
 
 def _string_ids(found: Array, snapshot: Snapshot) -> Array:
@@ -89,12 +99,25 @@ class Hits(TabularHits, Sequence[Hit]):
         return int(self._found.shape[1])
 
     def __iter__(self) -> Iterator[Hit]:
-        return self._hits(self.distances.tolist(), repeat(None))
+        return self._hits(*_rows_and_distances(self._found), repeat(None))
 
-    def _hits(self, distances: Iterable[Any], scores: Iterable[float | None]) -> Iterator[Hit]:
-        snapshot, rows = self._snapshot, rows_of(self._found).tolist()
-        ids = map(snapshot.id_at, rows) if snapshot.has_names else self._found[0].tolist()
-        return map(Hit, ids, distances, rows, repeat(snapshot), scores)
+    def _hits(
+        self, rows: list[int], distances: Iterable[Any], scores: Iterable[float | None]
+    ) -> Iterator[Hit]:
+        # Reading ten hits takes as long as finding them, so the usual ones skip a few calls.
+        snapshot, filed = self._snapshot, self._snapshot.filed
+        all_filed = not rows or max(rows) < filed.rows
+        ids: Iterable[Id]
+        if not snapshot.has_names:
+            ids = self._found[0].tolist()
+        elif all_filed:
+            ids = [filed.name_at(row).tobytes().decode() for row in rows]
+        else:
+            ids = map(snapshot.id_at, rows)
+        read: _Read = snapshot.encoded_metadata_at
+        if all_filed and not snapshot.tail.revised and not filed.columns["revised"].extent.length:
+            read = filed.strings["metadata"].at
+        return map(Hit, ids, distances, scores, rows, repeat(snapshot), repeat(read))
 
     def _slice(self, places: slice) -> "Hits":
         return Hits(self._found[:, places], self.plan, self._snapshot)
@@ -139,8 +162,8 @@ class ScoredHits(Hits):
         return super().distances if self._measured else np.full(len(self), np.nan, np.float32)
 
     def __iter__(self) -> Iterator[Hit]:
-        distances = self.distances.tolist() if self._measured else repeat(None)
-        return self._hits(distances, self.scores.tolist())
+        rows, distances = _rows_and_distances(self._found)
+        return self._hits(rows, distances if self._measured else repeat(None), self.scores.tolist())
 
     def _slice(self, places: slice) -> Hits:
         found, scores = self._found[:, places], self.scores[places]

@@ -22,11 +22,11 @@ from vstore.api.searching import (
     Where,
     check_keywords,
     check_route,
+    router_for,
     shaped_search,
     text_search,
 )
 from vstore.api.tables import Scan
-from vstore.engine.curves import USUAL_K
 from vstore.engine.planner import DEFAULT_INDEX
 from vstore.engine.rankers import within
 from vstore.engine.selection import select, walk_matching_rows
@@ -159,11 +159,11 @@ class View(Getter):
         matrix, k = as_queries(queries, self.dim), check_k(k, limit)
         wanted = self._threads if threads is None else check_count(threads, "threads")
         workers = Workers(min(wanted, self._threads))
-        route = check_route(
-            snapshot, using, k if limit is None else USUAL_K, where, recall, effort, exact
-        )
         if limit is not None:
-            return BatchHits(*within(route, matrix, k, limit, workers), snapshot)
+            given = SearchOptions(recall=recall, effort=effort, exact=exact, using=using)
+            router, compiled = router_for(snapshot, given), check_filter(where)
+            return BatchHits(*within(router, compiled, matrix, k, limit, workers), snapshot)
+        route = check_route(snapshot, using, k, where, recall, effort, exact)
         found, plan = route.searcher.many(matrix, k, route.effort, workers)
         return BatchHits(found, plan + route.note, snapshot)
 

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 from vstore.api import options
 from vstore.api.hits import Hits, ScoredHits
-from vstore.engine.curves import USUAL_K
 from vstore.engine.keywords import Keywords
 from vstore.engine.pages import page_of
 from vstore.engine.planner import DEFAULT_INDEX, Route, filtered_route, plan_route
-from vstore.engine.rankers import ByBoth, ByDistance, ByKeywords, Ranker
+from vstore.engine.rankers import ByBoth, ByDistance, ByKeywords, Ranker, Router
 from vstore.engine.snapshot import Snapshot
 from vstore.errors import InvalidInputError
+from vstore.filters import Filter
 from vstore.vectors import Array
 
 Where = Mapping[str, Any] | None
@@ -71,6 +71,14 @@ def _new_route(
     return route
 
 
+def router_for(snapshot: Snapshot, given: SearchOptions) -> Router:
+    def router(where: Filter | None, k: int) -> Route:
+        route = check_route(snapshot, given.using, k, None, given.recall, given.effort, given.exact)
+        return route if where is None else filtered_route(snapshot, route, where)
+
+    return router
+
+
 def check_keywords(snapshot: Snapshot, text: object, field: object, language: object) -> Keywords:
     path = options.check_field(field, "field")
     if not path:
@@ -103,9 +111,7 @@ def shaped_search(
     """`words` makes it a hybrid search, and holds their weight."""
     limit = options.check_max_distance(given.max_distance)
     page = options.check_page(k, given.offset, limit, given.group_by, given.diversity)
-    usual = page.k if limit is None else USUAL_K
-    route = check_route(snapshot, given.using, usual, None, given.recall, given.effort, given.exact)
-    by_distance = ByDistance(snapshot, route, query, page.k, limit, left_out)
+    by_distance = ByDistance(router_for(snapshot, given), query, limit, left_out)
     ranker: Ranker = by_distance
     if words:
         ranker = ByBoth(by_distance, ByKeywords(words[0]), words[1])

@@ -6,9 +6,9 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
+from vstore.engine.draft import MAX_ROWS
 from vstore.engine.keywords import Keywords
-from vstore.engine.planner import Route, filtered_route
-from vstore.engine.snapshot import Snapshot
+from vstore.engine.planner import Route
 from vstore.filters import Filter
 from vstore.kernels.found import distances_of, rows_of
 from vstore.kernels.workers import Workers
@@ -17,7 +17,7 @@ from vstore.vectors import Array
 # Reciprocal-rank fusion's constant, from Cormack, Clarke and Buettcher.
 _RANK_OFFSET: Final = 60
 _FEWEST_FUSED: Final = 50
-_FIRST_RANGE: Final = 64
+_FIRST_RANGE: Final = 32
 _RANGE_GROWTH: Final = 8
 
 
@@ -36,51 +36,54 @@ class Ranking(NamedTuple):
 
 # Called with a filter, how many hits are wanted at least, and how many were passed over before.
 Ranker = Callable[[Filter | None, int, int], Ranking]
+# Called with a filter and a number of hits.
+Router = Callable[[Filter | None, int], Route]
 
 
 def within(
-    route: Route, queries: Array, k: int, limit: float, workers: Workers
+    router: Router, where: Filter | None, queries: Array, k: int, limit: float, workers: Workers
 ) -> tuple[list[Array], str]:
     """For each query, up to `k` hits that are no farther than `limit`."""
     answers: dict[int, Array] = {}
-    waiting, depth, plan = np.arange(len(queries)), min(k, _FIRST_RANGE), ""
-    while len(waiting):
-        found, plan = route.searcher.deep(queries[waiting], depth, route.effort, workers)
+    waiting, depth = np.arange(len(queries)), min(k, _FIRST_RANGE)
+    while True:
+        searcher, effort, note = router(where, depth)
+        found, plan = searcher.many(queries[waiting], depth, effort, workers)
         near = (distances_of(found) <= limit).sum(axis=1)
         # An index misses most near the end of its hits, so the limit must lie well before it.
         settled = (near <= depth // 2) | (depth == k or found.shape[2] < depth)
         for place in np.flatnonzero(settled).tolist():
             answers[int(waiting[place])] = found[place, :, : near[place]].copy()
+        if settled.all():
+            return [answers[n] for n in range(len(queries))], plan + note
         waiting, depth = waiting[~settled], min(k, depth * _RANGE_GROWTH)
-    return [answers[n] for n in range(len(queries))], plan + route.note
 
 
 @dataclass(frozen=True, eq=False)
 class ByDistance:
-    snapshot: Snapshot
-    # Without a filter.
-    route: Route
+    router: Router
     query: Array
-    # Up to this depth it gives the same hits as a plain search.
-    k: int
     limit: float | None
     left_out: int | None = None
 
     def __call__(self, where: Filter | None, depth: int, passed: int) -> Ranking:
-        route = self.route if where is None else filtered_route(self.snapshot, self.route, where)
-        searcher, effort, note = route
-        wanted = min(depth + (self.left_out is not None), self.snapshot.live + 1)
-        if self.limit is not None:
-            (found,), plan = within(route, self.query[None], wanted, self.limit, Workers())
-            note = ""
-        elif depth <= self.k and self.left_out is None:
+        wanted = min(depth + (self.left_out is not None), MAX_ROWS)
+        if self.limit is None:
+            searcher, effort, note = self.router(where, wanted)
             found, plan = searcher.one(self.query, wanted, effort)
+            plan += note
         else:
-            (found,), plan = searcher.deep(self.query[None], wanted, effort, Workers())
+            queries = self.query[None]
+            (found,), plan = within(self.router, where, queries, wanted, self.limit, Workers())
         complete = found.shape[1] < wanted
         if self.left_out is not None:
             found = found[:, rows_of(found) != self.left_out]
-        return Ranking(found, None, plan + note, complete)
+        return Ranking(found, None, plan, complete)
+
+    def measure(self, rows: Array) -> Array:
+        """Those of the rows that lie within the limit, as hits."""
+        found: Array = self.router(None, 1).searcher.measure(self.query, rows)
+        return found if self.limit is None else found[:, distances_of(found) <= self.limit]
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,9 +115,7 @@ class ByBoth:
         rows, places = np.unique(rows, return_inverse=True)
         sums = np.bincount(places, np.concatenate(shares)).astype(np.float32)
 
-        found = self.by_distance.route.searcher.measure(self.by_distance.query, rows)
-        if self.by_distance.limit is not None:
-            found = found[:, distances_of(found) <= self.by_distance.limit]
+        found = self.by_distance.measure(rows)
         scores = sums[rows.searchsorted(rows_of(found))]
         plan = "fusion of " + " and ".join(ranking.plan for ranking, _ in sides)
         complete = all(ranking.complete for ranking, _ in sides)

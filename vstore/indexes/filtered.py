@@ -49,7 +49,7 @@ class Subset(Protocol):
 
 
 class FilteredSearcher:
-    """Has `Searcher`'s three searches. What it runs depends on nothing but their arguments."""
+    """Has `Searcher`'s two searches. What it runs depends on nothing but their arguments."""
 
     def __init__(self, base: "Searcher", subset: Subset) -> None:
         self._base = base
@@ -85,9 +85,6 @@ class FilteredSearcher:
         if used is None:
             return self._scan().many(queries, k, effort, workers)
         return self._search_index(queries, k, effort, used, workers)
-
-    def deep(self, queries: Array, k: int, effort: int, workers: Workers) -> tuple[Array, str]:
-        return self.many(queries, k, self._base.deeper_effort(k, effort), workers)
 
     def _first_effort(self, k: int, effort: int) -> int | None:
         """None where a scan is cheaper."""

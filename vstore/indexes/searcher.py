@@ -26,8 +26,6 @@ _RETRY_GROWTH = 4
 _CODED_BATCH = 8
 _CODED_PAIRS = 50_000
 _REMEMBERED_ROUTES = 64
-_CALIBRATED_K = 10
-_MOST_EFFORT = 2**31 - 1
 
 _methods: WeakKeyDictionary[IndexData, Method] = WeakKeyDictionary()
 _row_codes: WeakKeyDictionary[IndexData, Pinned] = WeakKeyDictionary()
@@ -87,11 +85,6 @@ class Searcher:
     def many(self, queries: Array, k: int, effort: int, workers: Workers) -> tuple[Array, str]:
         return self._follow(self._first_route(k, effort), queries, workers)
 
-    def deep(self, queries: Array, k: int, effort: int, workers: Workers) -> tuple[Array, str]:
-        """`many`, where `effort` was meant for fewer hits."""
-        needed = math.ceil(self.deeper_effort(k, effort) * self._dilution)
-        return self._follow(self._cheaper_route(min(k, self._matches), needed), queries, workers)
-
     def measure(self, query: Array, numbers: Array) -> Array:
         """The numbered rows as hits, nearest first."""
         count = len(numbers)
@@ -101,11 +94,6 @@ class Searcher:
 
     def filtered(self, subset: Subset) -> FilteredSearcher:
         return FilteredSearcher(self, subset)
-
-    def deeper_effort(self, k: int, effort: int) -> int:
-        """What keeps for `k` hits the recall that `effort` was measured to give for ten."""
-        asked = (effort or self.method.default_effort) * math.sqrt(max(k / _CALIBRATED_K, 1))
-        return min(math.ceil(max(asked, 2 * self.method.least_effort(k))), _MOST_EFFORT)
 
     def rows_with(self, skipped: Array, program: Program) -> Pinned:
         """The rows under a filter. All of one searcher's filters have the same `skipped`."""
