@@ -9,6 +9,7 @@ METHODS = {
     "super-float": (clustering.SuperKMeans, {"quantization_bits": 0}),
     "hierarchical": (clustering.SuperKMeans, {"hierarchical": True}),
     "rabitq": (clustering.RaBitQKMeans, {}),
+    "graph": (clustering.QGKMeans, {}),
 }
 
 

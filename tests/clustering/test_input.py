@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from vstore import InvalidInputError, StorageError
-from vstore.clustering import FinalAssignmentMode, KMeans, SuperKMeans, intake
+from vstore.clustering import FinalAssignmentMode, KMeans, QGKMeans, SuperKMeans, intake
 
 RESULTS = ("centroids", "assignments", "distances", "final_obj", "obj", "iteration_stats")
 FORMS = {
@@ -37,7 +37,7 @@ def test_a_memory_map_is_never_copied_into_memory(make, tmp_path, dtype):
     x = np.random.default_rng(0).random((40_000, 256), np.float32)
     np.save(tmp_path / "x.npy", x.astype(dtype))
     model = make(256, 40, niter=1)
-    model.train(x[:200])
+    model.train(x[:2100])
     tracemalloc.start()
     model.train(np.load(tmp_path / "x.npy", mmap_mode="r"))
     _, peak = tracemalloc.get_traced_memory()
@@ -116,6 +116,11 @@ def test_an_interrupted_fit_keeps_the_last_good_one(make, blobs):
         (SuperKMeans, "quantization_bits", 4),
         (SuperKMeans, "sampling_fraction", 0),
         (SuperKMeans, "refinements", -1),
+        (QGKMeans, "quantization_bits", 3),
+        (QGKMeans, "graph_degree", 48),
+        (QGKMeans, "ef_search", 0),
+        (QGKMeans, "ef_build", 0),
+        (QGKMeans, "graph_build_iterations", 0),
     ],
 )
 def test_a_bad_setting_is_named(kind, name, value):

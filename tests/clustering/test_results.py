@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from vstore.clustering import FinalAssignmentMode, KMeans, SuperKMeans
+from vstore.clustering import FinalAssignmentMode, KMeans, QGKMeans, SuperKMeans
 from vstore.clustering.hierarchy import _shares
 
 # Wide enough, with enough centroids, for every method to use its own assignment.
@@ -162,3 +162,23 @@ def test_groups_get_all_the_centroids_and_no_more_than_their_points(k):
     assert shares.sum() == k
     assert (np.minimum(sizes, 1) <= shares).all()
     assert (shares <= sizes).all()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"quantization_bits": 4},
+        {"quantization_bits": 8, "graph_build_iterations": 3},
+        {"graph_degree": 64, "ef_build": 1},
+    ],
+)
+def test_a_graph_finds_nearly_every_nearest_centroid(blobs, squares, settings):
+    x, model = blobs(3000, 40, spread=1.5), QGKMeans(40, 300, niter=2, **settings)
+    model.train(x)
+    assert (model.assignments == squares(x, model.centroids).argmin(axis=1)).mean() > 0.98
+
+
+def test_a_wider_walk_finds_nearer_centroids(blobs):
+    x = blobs(3000, 40, spread=5)
+    narrow, wide = (QGKMeans(40, 600, niter=1, ef_search=width) for width in (1, 64))
+    assert wide.train(x) < narrow.train(x)

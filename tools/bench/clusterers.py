@@ -54,17 +54,17 @@ def _rabitqlib(name: str) -> Clusterer:
     return cluster
 
 
-# The peer's hierarchy splits its groups in five iterations.
-_HIERARCHY = {"hierarchical": True, "niter": 5}
+_SUPER = clustering.SuperKMeans
 OURS = {
-    "super-hier-sampled": _ours(
-        clustering.SuperKMeans, sampling_fraction=0.3, final_assignment="exact", **_HIERARCHY
+    "super-hier-rough": _ours(
+        _SUPER, hierarchical=True, niter=3, sampling_fraction=0.15, refinements=0
     ),
-    "super-hier-8": _ours(clustering.SuperKMeans, quantization_bits=8, **_HIERARCHY),
-    "super-hier": _ours(clustering.SuperKMeans, **_HIERARCHY),
-    "super-8": _ours(clustering.SuperKMeans, quantization_bits=8, sampling_fraction=1),
-    "super": _ours(clustering.SuperKMeans, sampling_fraction=1),
+    "super-hier-8": _ours(_SUPER, hierarchical=True),
+    "super-hier": _ours(_SUPER, hierarchical=True, quantization_bits=0),
+    "super-8": _ours(_SUPER, sampling_fraction=1),
+    "super": _ours(_SUPER, sampling_fraction=1, quantization_bits=0),
     "rabitq": _ours(clustering.RaBitQKMeans),
+    "qg": _ours(clustering.QGKMeans),
     "exact": _ours(clustering.KMeans),
 }
 PEERS = {

@@ -105,8 +105,8 @@ def embed(texts: list[str]) -> np.ndarray:
     return out / np.linalg.norm(out, axis=1, keepdims=True)
 
 
-def glosses() -> BaseAndQueries:
-    """110,000 x 384 text embeddings of Princeton WordNet 3.0 definitions; 5,000 queries."""
+def gloss_texts() -> list[str]:
+    """115,000 definitions from Princeton WordNet 3.0, shuffled."""
     folder = unpack("wordnet-base") / "usr/share/wordnet"
     texts = [
         line.split("|", 1)[1].split(";")[0].strip()
@@ -114,8 +114,12 @@ def glosses() -> BaseAndQueries:
         for line in (folder / f"data.{part}").read_text().splitlines()
         if "|" in line and not line.startswith(" ")
     ]
-    texts = [texts[i] for i in np.random.default_rng(0).permutation(len(texts))[:115_000]]
-    rows = embed(texts)
+    return [texts[i] for i in np.random.default_rng(0).permutation(len(texts))[:115_000]]
+
+
+def glosses() -> BaseAndQueries:
+    """110,000 x 384 text embeddings of Princeton WordNet 3.0 definitions; 5,000 queries."""
+    rows = embed(gloss_texts())
     return rows[:110_000], rows[110_000:]
 
 

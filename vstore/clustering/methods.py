@@ -1,6 +1,6 @@
 """The k-means classes that give up exact assignment for speed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Final
 
 import numpy as np
@@ -12,7 +12,9 @@ from vstore.clustering.model import KMeans, check_flag, check_int, check_share
 from vstore.clustering.points import Assigner, Points
 from vstore.clustering.pruned import PrunedAssigner
 from vstore.clustering.signs import sign_assigner
+from vstore.clustering.walked import centroid_codes, walking_assigner
 from vstore.errors import InvalidInputError
+from vstore.graphs.shapes import dense_shape
 from vstore.kernels.workers import Workers
 
 # ADSampling's tolerance. Labels from a hierarchy are rough already, and can bear a tighter one.
@@ -20,6 +22,7 @@ _TOLERANCE, _HIERARCHICAL_TOLERANCE = 1.5, 1.1
 _USUAL_FRACTION: Final = 0.3
 # The usual sample has at least this many points for each centroid.
 _POINTS_PER_CENTROID: Final = 128
+_DEGREE_STEP, _MOST_DEGREE = 32, 4096
 
 
 def _check_bits(value: Any, *allowed: int) -> None:
@@ -77,3 +80,33 @@ class RaBitQKMeans(KMeans):
 
     def _assigner(self, points: Points, rng: np.random.Generator, workers: Workers) -> Assigner:
         return sign_assigner(points, rng, workers)
+
+
+@dataclass(eq=False, kw_only=True)
+class QGKMeans(KMeans):
+    """Builds a `qgraph` of the centroids in each iteration, and walks it from each last label."""
+
+    quantization_bits: int = 0
+    graph_degree: int = 32
+    ef_build: int = 240
+    ef_search: int = 16
+    graph_build_iterations: int = 1
+
+    def _check(self) -> None:
+        super()._check()
+        _check_bits(self.quantization_bits, 0, 4, 8)
+        if check_int("graph_degree", self.graph_degree, _DEGREE_STEP, _MOST_DEGREE) % _DEGREE_STEP:
+            raise InvalidInputError(
+                f"graph_degree must be a multiple of {_DEGREE_STEP}; got {self.graph_degree}"
+            )
+        for name in ("ef_build", "ef_search", "graph_build_iterations"):
+            check_int(name, getattr(self, name), 1)
+
+    def _assigner(self, points: Points, rng: np.random.Generator, workers: Workers) -> Assigner:
+        if self.k <= self.graph_degree:
+            return assign_exactly
+        shape = dense_shape(int(self.graph_degree), int(self.seed))
+        candidates = int(min(max(self.ef_build, self.graph_degree), self.k))
+        shape = replace(shape, base=shape.base._replace(width=candidates))
+        plan = centroid_codes(points, self.k, int(self.quantization_bits), rng, workers)
+        return walking_assigner(plan, shape, int(min(self.ef_search, self.k)), workers)

@@ -43,7 +43,7 @@ from vstore.codes.screen import (
 )
 from vstore.codes.tiles import TILE_QUERIES, TILE_ROWS, tile_sums
 from vstore.kernels.across import total
-from vstore.kernels.compiler import kernel, routine, step
+from vstore.kernels.compiler import kernel, routine, single, step
 from vstore.kernels.lanes import load, multiply_add, splat, store
 from vstore.kernels.pointers import Doubles, Floats, Ints, cast
 from vstore.kernels.rows import WIDTH, Rows, prefetch_bytes, round_up, rows_for
@@ -148,8 +148,8 @@ def _prune(task: Labelling, position: int, centroids: _Centroids, group: _Group,
     partials, places, k = group.partials + n * group.slots, group.places, centroids.space.all_rows
     if task.labels[position] == UNLABELLED:
         consider(task, position, point, least_place(partials, group.slots), least)
-    best, offset = np.float32(least[0]), group.offsets[n]
-    ceiling = min(best * centroids.shares[0] - offset, np.float32(EVERYTHING))
+    best, offset = single(least[0]), group.offsets[n]
+    ceiling = min(best * centroids.shares[0] - offset, single(EVERYTHING))
     count = survivors = collect(partials, group.slots, -np.inf, ceiling, places)
     for strip in range(centroids.strips):
         values = group.turned + n * group.stride + centroids.space.dim + strip * _STRIP

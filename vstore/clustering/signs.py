@@ -64,7 +64,7 @@ def _assign(queries: _Queries, task: Labelling, start: int, stop: int) -> None:
             for at in range(0, members, BLOCK):
                 block = (first + at) // BLOCK
                 codes = coded.codes + block * coded.product.depth * BLOCK
-                products = packed_products(coded.product, codes, table)
+                products = packed_products(coded.product, codes, codes, table)
                 scores = block_scores(coded, block, products, 0) + queries.squares[number]
                 best = load(bests + at, BLOCK)
                 store(winners + at, select(scores < best, number, load(winners + at, BLOCK)))

@@ -15,8 +15,8 @@ from vstore.kernels.scratch import aligned_zeros
 from vstore.kernels.workers import Workers
 from vstore.vectors import Array, Vectors
 
-_POINTS_PER_CENTROID: Final = 96
-_FEWEST_POINTS: Final = 32_768
+_POINTS_PER_CENTROID: Final = 80
+_FEWEST_POINTS: Final = 16_384
 _CODEBOOK_ITERATIONS: Final = 6
 
 

@@ -6,7 +6,7 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
-from vstore.codes.cutoff import collect, cutoff
+from vstore.codes.cutoff import collect, cutoff, sort_smallest
 from vstore.codes.lists import BLOCK, Lists
 from vstore.codes.scalar import inner_product, square_gap
 from vstore.codes.screen import (
@@ -21,12 +21,12 @@ from vstore.codes.screen import (
     offset_of,
     screen_of,
 )
-from vstore.kernels.compiler import routine, step
+from vstore.kernels.compiler import routine, single, step
 from vstore.kernels.lanes import store
 from vstore.kernels.pointers import Floats, Ints, Longs, cast
 from vstore.kernels.rows import DOT, Rows, prefetch_bytes, rows_for
 from vstore.kernels.scratch import Scratch, reserve
-from vstore.kernels.topk import NO_KEY, clear_heap, make_key, offer, score_of, sort_heap
+from vstore.kernels.topk import make_key, score_of
 from vstore.kernels.workers import Workers
 from vstore.vectors import Array, Vectors
 
@@ -49,6 +49,7 @@ class Choice(NamedTuple):
     probe: Probe
     lowers: Floats
     places: Ints
+    weighed: Longs
 
 
 def middle(centres: Array) -> Array:
@@ -80,26 +81,28 @@ def new_choice(scratch: Scratch, rows: Rows, coarse: Coarse, wanted: int) -> Cho
         new_probes(scratch, rows, 1),
         reserve(scratch, np.float32, slots),
         reserve(scratch, np.int32, slots),
+        reserve(scratch, np.int64, slots + BLOCK),
     )
 
 
 @routine
 def _weigh(
-    rows: Rows, coarse: Coarse, working: Floats, choice: Choice, count: int, wanted: int
-) -> None:
-    """Offers the collected centres at their float scores."""
-    dim = rows.padded_dim
+    rows: Rows, coarse: Coarse, working: Floats, places: Ints, count: int, keys: Longs
+) -> int:
+    """Writes the keys of the collected centres at their float scores, and returns how many."""
+    dim, weighed = rows.padded_dim, 0
     for i in range(count):
-        upcoming = coarse.centres + choice.places[min(i + 2, count - 1)] * dim
+        upcoming = coarse.centres + places[min(i + 2, count - 1)] * dim
         prefetch_bytes(cast(upcoming, np.uint8), 4 * dim)
-        number = choice.places[i]
-        if number < coarse.lists:
-            centre = coarse.centres + number * dim
+        if places[i] < coarse.lists:
+            centre = coarse.centres + places[i] * dim
             if rows.metric == DOT:
                 score = -inner_product(working, centre, dim)
             else:
                 score = square_gap(working, centre, dim)
-            offer(choice.keys, wanted, make_key(score, number))
+            keys[weighed] = make_key(score, places[i])
+            weighed += 1
+    return weighed
 
 
 @routine
@@ -112,16 +115,14 @@ def choose_lists(rows: Rows, coarse: Coarse, working: Floats, wanted: int, choic
     for slot in range(0, slots, BLOCK):
         sums = block_sums(screen, slot // BLOCK, probe)
         store(lowers + slot, bounds_at(screen, slot, sums, probe))
-    clear_heap(choice.keys, wanted)
-    floor, ceiling = (
-        np.float32(-np.inf),
-        cutoff(lowers, slots, wanted, cast(choice.places, np.float32)),
-    )
+    floor, weighed = single(-np.inf), 0
+    ceiling = cutoff(lowers, slots, wanted, cast(choice.places, np.float32))
     while floor < ceiling:
         count = collect(lowers, slots, floor, ceiling, choice.places)
-        _weigh(rows, coarse, working, choice, count, wanted)
-        floor, ceiling = ceiling, score_of(choice.keys[0]) - offset_of(probe)
-    sort_heap(choice.keys, wanted)
-    while wanted and choice.keys[wanted - 1] == NO_KEY:
-        wanted -= 1
-    return wanted
+        if count:
+            weighed += _weigh(rows, coarse, working, choice.places, count, choice.weighed + weighed)
+            sort_smallest(choice.weighed, weighed, choice.keys, min(wanted, weighed))
+        if weighed < wanted:
+            break
+        floor, ceiling = ceiling, score_of(choice.keys[wanted - 1]) - offset_of(probe)
+    return min(wanted, weighed)

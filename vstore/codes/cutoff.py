@@ -10,13 +10,18 @@ import numpy as np
 
 from vstore.codes.lists import BLOCK
 from vstore.kernels.across import bits, count_bits, largest, lowest_bit, smallest
-from vstore.kernels.compiler import routine, step
+from vstore.kernels.compiler import routine, single, step
 from vstore.kernels.lanes import load, maximum, minimum, select, splat, store
-from vstore.kernels.pointers import Floats, Ints
+from vstore.kernels.pointers import Floats, Ints, Longs
+from vstore.kernels.topk import offer, sort_heap
 
 # Above every real score, and below the padding.
 EVERYTHING: Final = float(np.finfo(np.float32).max)
 _MOST_HALVINGS: Final = 24
+# Up to this many keys, comparing every pair is quicker than a heap.
+_MOST_RANKED: Final = 512
+_KEYS: Final = 16
+_LAST_KEY: Final = 2**63 - 1
 
 
 @step
@@ -44,9 +49,9 @@ def cutoff(scores: Floats, count: int, wanted: int, spare: Floats) -> float:
         highs = maximum(select(least <= EVERYTHING, least, highs), highs)
     low, high = smallest(lows), largest(highs)
     if _count_up_to(spare, columns, high) < wanted:
-        return np.float32(EVERYTHING)
+        return single(EVERYTHING)
     for _ in range(_MOST_HALVINGS):
-        middle = (low + high) * np.float32(0.5)
+        middle = (low + high) * single(0.5)
         passed = _count_up_to(spare, columns, middle)
         if passed < wanted:
             low = middle
@@ -83,3 +88,22 @@ def least_place(scores: Floats, count: int) -> int:
         if mask:
             return at + lowest_bit(mask)
     return 0
+
+
+@routine
+def sort_smallest(keys: Longs, count: int, into: Longs, wanted: int) -> None:
+    """Writes the `wanted` smallest of distinct keys in order. `keys` has a spare block."""
+    if count > _MOST_RANKED:
+        for i in range(wanted):
+            into[i] = _LAST_KEY
+        for i in range(count):
+            offer(into, wanted, keys[i])
+        sort_heap(into, wanted)
+        return
+    store(keys + count, splat(_LAST_KEY, np.int64, _KEYS))
+    for i in range(count):
+        rank = 0
+        for at in range(0, count, _KEYS):
+            rank += count_bits(bits(load(keys + at, _KEYS) < keys[i]))
+        if rank < wanted:
+            into[rank] = keys[i]

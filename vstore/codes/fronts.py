@@ -33,7 +33,7 @@ from vstore.codes.screen import (
     rounding_of,
     screen_of,
 )
-from vstore.kernels.compiler import routine
+from vstore.kernels.compiler import routine, single
 from vstore.kernels.lanes import load, multiply_add, splat, store
 from vstore.kernels.pointers import Floats, cast
 from vstore.kernels.rows import COSINE, Rows, prefetch_bytes, rows_for, working_matrix
@@ -129,18 +129,18 @@ def bound_fronts(
     score: float,
     probe: Probe,
     lowers: Floats,
-) -> None:
-    """Writes a lower bound for each slot of a list, whose centre has `score`."""
+) -> Floats:
+    """Bounds each slot of a list whose centre has `score`. Returns the end of `lowers`."""
     space, screen = fronts.space, fronts.screen
     fetch_list(screen, number)
     aim(space, front, screen.centres + number * space.dim, probe)
     distance = math.sqrt(score)
     front_error = 2 * rounding_of(rows) * (length + distance)
     # The query's tail is the root of a difference, and is least sure where it is short.
-    tail = np.float32(math.sqrt(max(score - offset_of(probe), 0)))
+    tail = single(math.sqrt(max(score - offset_of(probe), 0)))
     square_error = 3 * front_error * (distance + front_error)
     error = front_error + square_error / max(tail, math.sqrt(square_error), SMALLEST_SCALE)
-    offset = np.float32((1 - _GIVE) * offset_of(probe) - error * error / _GIVE)
+    offset = single((1 - _GIVE) * offset_of(probe) - error * error / _GIVE)
     for block in range(screen.starts[number], screen.starts[number + 1]):
         tails = fronts.tails + block * BLOCK
         prefetch_bytes(cast(tails, np.uint8), 4 * BLOCK)
@@ -148,3 +148,4 @@ def bound_fronts(
         gaps = load(tails, BLOCK) - tail
         store(lowers, multiply_add(multiply_add(gaps, gaps, bounds), 1 - _GIVE, offset))
         lowers = lowers + BLOCK
+    return lowers

@@ -17,7 +17,7 @@ import numpy as np
 from vstore.codes.lists import BLOCK
 from vstore.codes.scalar import SMALLEST_SCALE, as_bytes
 from vstore.kernels.across import interleave, lane_numbers, largest, smallest
-from vstore.kernels.compiler import routine, step
+from vstore.kernels.compiler import routine, single, step
 from vstore.kernels.instructions import TABLE_ENTRIES, look_up
 from vstore.kernels.lanes import (
     Lanes,
@@ -40,7 +40,6 @@ _MOST_ENTRIES: Final = 256
 _REACH: Final = 63
 # This many such bytes add up in 16 bits.
 _PAIRS_PER_SUM: Final = 256
-_PREFETCH_BYTES: Final = 2048
 _HALF_BLOCK: Final = BLOCK // 2
 _STEP, _BASE, _NOISE, _TERMS = range(4)
 
@@ -146,8 +145,8 @@ def tabulate(product: Product, vector: Floats, table: Table) -> None:
     table.terms[_NOISE] = 0
     if not _is_packed(product):
         return
-    step = np.float32(max(largest(peak) / _REACH, SMALLEST_SCALE))
-    per_step = np.float32(1) / step
+    step = single(max(largest(peak) / _REACH, SMALLEST_SCALE))
+    per_step = single(1) / step
     store(
         table.rounded + (2 * product.depth - 1) * TABLE_ENTRIES, splat(0, np.uint8, TABLE_ENTRIES)
     )
@@ -166,18 +165,16 @@ def noise_of(table: Table) -> float:
 
 
 @step
-def packed_products(product: Product, codes: Bytes, table: Table) -> Lanes:
-    """The tabulated vector's products with one block of packed codes."""
+def packed_products(product: Product, codes: Bytes, upcoming: Bytes, table: Table) -> Lanes:
+    """The tabulated vector's products with one block of packed codes. Fetches another meanwhile."""
     steps = splat(table.terms[_BASE], np.float32, BLOCK)
     for first in range(0, product.depth, _PAIRS_PER_SUM):
         # Two rows share a 16-bit lane. The odd row is summed alone too, and taken out at the end.
         both = odd = splat(0, np.uint16, _HALF_BLOCK)
         for pair in range(first, min(first + _PAIRS_PER_SUM, product.depth)):
-            prefetch(codes + pair * BLOCK + _PREFETCH_BYTES)
-            packed, entries = (
-                load(codes + pair * BLOCK, BLOCK),
-                table.rounded + pair * 2 * TABLE_ENTRIES,
-            )
+            prefetch(upcoming + pair * BLOCK)
+            packed = load(codes + pair * BLOCK, BLOCK)
+            entries = table.rounded + pair * 2 * TABLE_ENTRIES
             low = look_up(load(entries, TABLE_ENTRIES), packed & 15)
             high = look_up(load(entries + TABLE_ENTRIES, TABLE_ENTRIES), packed >> 4)
             words = reinterpret(low + high, np.uint16)
@@ -190,7 +187,7 @@ def packed_products(product: Product, codes: Bytes, table: Table) -> Lanes:
 @routine
 def _add_entries(product: Product, codes: Bytes, entries: Floats, sums: Floats) -> None:
     for lane in range(0, BLOCK, 4):
-        a = b = c = d = np.float32(0)
+        a = b = c = d = single(0)
         for part in range(product.parts):
             own, four = entries + part * product.width, codes + part * BLOCK + lane
             a, b, c, d = a + own[four[0]], b + own[four[1]], c + own[four[2]], d + own[four[3]]
@@ -198,9 +195,11 @@ def _add_entries(product: Product, codes: Bytes, entries: Floats, sums: Floats) 
 
 
 @step
-def block_products(product: Product, codes: Bytes, table: Table, spare: Floats) -> Lanes:
+def block_products(
+    product: Product, codes: Bytes, upcoming: Bytes, table: Table, spare: Floats
+) -> Lanes:
     """The same for codes of either kind. `spare` has BLOCK places."""
     if _is_packed(product):
-        return packed_products(product, codes, table)
+        return packed_products(product, codes, upcoming, table)
     _add_entries(product, codes, table.floats, spare)
     return load(spare, BLOCK)

@@ -12,11 +12,12 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
+from vstore.codes.lists import BLOCK
 from vstore.codes.product import Coding
 from vstore.codes.rotation import random_signs, rotated_dim
 from vstore.codes.scalar import rounded
-from vstore.kernels.across import total
-from vstore.kernels.compiler import routine, step
+from vstore.kernels.across import bits, total
+from vstore.kernels.compiler import routine, single, step
 from vstore.kernels.instructions import TABLE_ENTRIES, dot_small
 from vstore.kernels.lanes import (
     convert,
@@ -25,6 +26,7 @@ from vstore.kernels.lanes import (
     maximum,
     minimum,
     reinterpret,
+    select,
     splat,
     store,
 )
@@ -35,6 +37,7 @@ from vstore.vectors import Array
 
 _ROUNDS: Final = 4
 _SIGNS_PER_PART: Final = 4
+_SIGNS_PER_BYTE: Final = 8
 # A header is a float32 bias and a packed scale.
 HEADER_BYTES: Final = 8
 # A plane is read this many bytes at a time, so a query's codes have as many spare places.
@@ -68,6 +71,16 @@ def finer_of(codes: Array, dim: int) -> Finer:
     return Finer(codes, size, bits, _SPACINGS[bits - 2] / math.sqrt(dim) if bits else 0)
 
 
+@routine
+def encode_signs(unit: Floats, dim: int, codes: Bytes, decoded: Floats) -> None:
+    """What `encode_parts` would write with the codebook of signs, without its search."""
+    level = single(1 / math.sqrt(dim))
+    for at in range(0, dim, _SIGNS_PER_BYTE):
+        negative = load(unit + at, _SIGNS_PER_BYTE) < 0
+        codes[at // _SIGNS_PER_BYTE * BLOCK] = ~bits(negative)
+        store(decoded + at, select(negative, splat(-level, np.float32, _SIGNS_PER_BYTE), level))
+
+
 @step
 def _plane_bits(remaining: int) -> int:
     return 4 if remaining >= 4 else min(remaining, 2)
@@ -75,7 +88,7 @@ def _plane_bits(remaining: int) -> int:
 
 @step
 def middle_level(finer: Finer) -> float:
-    return np.float32((1 << finer.bits) - 1) * np.float32(0.5)
+    return single((1 << finer.bits) - 1) * single(0.5)
 
 
 @routine
@@ -83,7 +96,7 @@ def encode_finer(
     finer: Finer, unit: Floats, dim: int, levels: Bytes, planes: Bytes, decoded: Floats
 ) -> None:
     """Writes the planes over zeros, and the vector that they stand for. `levels` is spare."""
-    middle, per_spacing = middle_level(finer), np.float32(1) / finer.spacing
+    middle, per_spacing = middle_level(finer), single(1) / finer.spacing
     for at in range(0, dim, WIDTH):
         whole = rounded(load(unit + at, WIDTH) * per_spacing + middle)
         whole = minimum(maximum(whole, 0), middle + middle)

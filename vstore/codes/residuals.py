@@ -1,6 +1,7 @@
 """Rows as product codes of their residuals, with what turns a look-up into an estimated score.
 
-A row's residual r from its list's centre c is rotated or not, cut to unit length and coded as y.
+A row's residual r from its list's centre c is cut to unit length and coded as y: by a trained
+codebook, or by its signs after a rotation.
 With g = |r|^2 / <r, y>, the product <t, r> is about g <t, y> for any t, and exactly that for
 t = r. One table of <q - origin, y> serves all lists, as a row's bias holds the rest:
 
@@ -25,10 +26,17 @@ import numpy as np
 
 from vstore.codes.lists import BLOCK, PADDING, Lists
 from vstore.codes.product import Coding, Product, encode_parts, product_of
-from vstore.codes.rabitq import HEADER_BYTES, Finer, encode_finer, finer_of, finer_size
+from vstore.codes.rabitq import (
+    HEADER_BYTES,
+    Finer,
+    encode_finer,
+    encode_signs,
+    finer_of,
+    finer_size,
+)
 from vstore.codes.rotation import Rotation, rotate, rotation_of
 from vstore.codes.scalar import SMALLEST_SCALE, inner_product, subtract
-from vstore.kernels.compiler import kernel, routine, step
+from vstore.kernels.compiler import kernel, routine, single, step
 from vstore.kernels.lanes import load, splat, store
 from vstore.kernels.pointers import Bytes, Floats, Ints, Longs, cast
 from vstore.kernels.rows import DOT, WIDTH, Rows, prefetch_bytes, read_working, vector_at
@@ -111,17 +119,17 @@ def _write_factors(
         agreement = math.sqrt(inner_product(work.decoded, work.decoded, dim))
     else:
         agreement = inner_product(work.unit, work.decoded, dim)
-    agreement = max(agreement, np.float32(_LEAST_AGREEMENT))
+    agreement = max(agreement, single(_LEAST_AGREEMENT))
     for at in range(0, dim, WIDTH):
         shrunk = load(work.unit + at, WIDTH) * agreement
         store(work.spare + at, shrunk - load(work.decoded + at, WIDTH))
-    error_square = inner_product(work.spare, work.spare, dim) if length else np.float32(0)
+    error_square = inner_product(work.spare, work.spare, dim) if length else single(0)
     error = min(int(math.sqrt(error_square) / ERROR_UNIT) + 1, ERROR_MASK)
     scale = np.float32((-1 if work.by_product else -2) * length / agreement)
     cast(factors, np.int32)[apart] = scale.view(np.int32) & ~ERROR_MASK | error
     shift = factors[apart] * inner_product(work.offset, work.decoded, dim)
     factors[0] = 0 if work.by_product else length * length - shift
-    along = inner_product(work.spare, work.previous, dim) if length else np.float32(0)
+    along = inner_product(work.spare, work.previous, dim) if length else single(0)
     return along * along, error_square
 
 
@@ -133,7 +141,7 @@ def _read_unit(rows: Rows, coded: Residuals, row: int, centre: Floats, work: _Wo
     read_working(rows, row, work.unit)
     turn(coded, work.unit, centre, rows.padded_dim, work.unit, work.spare)
     length = math.sqrt(inner_product(work.unit, work.unit, dim))
-    shrink = np.float32(1 / length if length > SMALLEST_SCALE else 0)
+    shrink = single(1 / length if length > SMALLEST_SCALE else 0)
     for at in range(0, dim, WIDTH):
         store(work.unit + at, load(work.unit + at, WIDTH) * shrink)
     return length
@@ -174,7 +182,10 @@ def _encode(
             prefetch_bytes(vector_at(rows, upcoming), rows.row_bytes)
             length = _read_unit(rows, coded, coded.labels[slot], centre, work)
             codes = coded.codes + block * coded.product.depth * BLOCK + lane
-            encode_parts(coded.product, work.unit, codes, work.decoded)
+            if coded.rotation.rounds:
+                encode_signs(work.unit, dim, codes, work.decoded)
+            else:
+                encode_parts(coded.product, work.unit, codes, work.decoded)
             along, in_all = _write_factors(work, dim, length, factors, BLOCK)
             if lane:
                 errors[2 * block] += along

@@ -11,15 +11,17 @@ import numpy as np
 from vstore.codes.cutoff import EVERYTHING, collect, cutoff
 from vstore.codes.lists import BLOCK
 from vstore.codes.shortlist import Shortlist
-from vstore.kernels.compiler import routine, step
+from vstore.kernels.compiler import routine, single, step
 from vstore.kernels.distances import LOOKAHEAD_BYTES, Query, as_score, exact_key
-from vstore.kernels.pointers import Floats, Ints, cast, prefetch
+from vstore.kernels.pointers import Floats, Ints, Longs, cast, prefetch
 from vstore.kernels.rows import Rows, is_allowed, prefetch_bytes, vector_at
 from vstore.kernels.scratch import Scratch, reserve
-from vstore.kernels.topk import offer, score_of
+from vstore.kernels.topk import offer, row_of, score_of
 from vstore.vectors import Array
 
 _GROWTH: Final = 4
+# The nearest lists come first and hold most low bounds, so a cutoff is read off those alone.
+_PLACES_PER_WANTED: Final = 6 * BLOCK
 
 
 class Scan(NamedTuple):
@@ -48,13 +50,24 @@ def new_scan(scratch: Scratch, blocks: int) -> Scan:
 
 
 @step
+def line_up(scan: Scan, starts: Longs, keys: Longs, lists: int) -> int:
+    """Notes the blocks of the lists that `keys` names, and returns how many there are."""
+    count = 0
+    for i in range(lists):
+        for block in range(starts[row_of(keys[i])], starts[row_of(keys[i]) + 1]):
+            scan.blocks[count] = block
+            count += 1
+    return count
+
+
+@step
 def slot_at(scan: Scan, place: int) -> int:
     return int(scan.blocks[place // BLOCK] * BLOCK + place % BLOCK)
 
 
 @step
 def before_rounds(wanted: int) -> Round:
-    return Round(0, np.float32(-np.inf), wanted)
+    return Round(0, single(-np.inf), wanted)
 
 
 @step
@@ -64,7 +77,8 @@ def goes_on(last: Round, limit: float) -> bool:
 
 @routine
 def next_round(scan: Scan, places: int, last: Round, limit: float) -> Round:
-    ceiling = min(cutoff(scan.lowers, places, last.wanted, cast(scan.places, np.float32)), limit)
+    searched = min(places, last.wanted * _PLACES_PER_WANTED)
+    ceiling = min(cutoff(scan.lowers, searched, last.wanted, cast(scan.places, np.float32)), limit)
     taken = collect(scan.lowers, places, last.ceiling, ceiling, scan.places)
     return Round(taken, max(last.ceiling, ceiling), _GROWTH * last.wanted)
 

@@ -5,7 +5,7 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from vstore.kernels.across import largest, total
-from vstore.kernels.compiler import routine, step
+from vstore.kernels.compiler import routine, single, step
 from vstore.kernels.lanes import (
     Lanes,
     convert,
@@ -73,7 +73,7 @@ def quantise(vector: Floats, padded_dim: int, codes: Int8s) -> Quantised:
     peak = squares = errors = sums = splat(0, np.float32, WIDTH)
     for at in range(0, padded_dim, WIDTH):
         peak = maximum(peak, magnitude(load(vector + at, WIDTH)))
-    scale = np.float32(max(largest(peak) / LARGEST_CODE, SMALLEST_SCALE))
+    scale = single(max(largest(peak) / LARGEST_CODE, SMALLEST_SCALE))
     per_scale = 1 / scale
     for at in range(0, padded_dim, WIDTH):
         values = load(vector + at, WIDTH)

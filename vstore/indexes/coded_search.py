@@ -9,8 +9,7 @@ from vstore.codes.centres import Coarse, choose_lists, new_choice
 from vstore.codes.cutoff import EVERYTHING
 from vstore.codes.estimates import (
     Sight,
-    bound_list,
-    fetch_head,
+    bound_block,
     finer_estimate,
     look_from,
     new_sight,
@@ -23,13 +22,14 @@ from vstore.codes.rounds import (
     before_rounds,
     goes_on,
     keep_allowed,
+    line_up,
     new_scan,
     next_round,
     rescore_round,
     slot_at,
 )
 from vstore.codes.shortlist import Shortlist, clear_shortlist, enlist, new_shortlists, settle
-from vstore.kernels.compiler import kernel, routine, step
+from vstore.kernels.compiler import kernel, routine, single, step
 from vstore.kernels.distances import (
     Query,
     new_queries,
@@ -37,6 +37,7 @@ from vstore.kernels.distances import (
     rescore,
 )
 from vstore.kernels.finish import REFUSED, finish
+from vstore.kernels.lanes import store
 from vstore.kernels.pointers import Floats, Ints, Longs, prefetch
 from vstore.kernels.rows import DOT, Rows, is_allowed, prefetch_bytes
 from vstore.kernels.scratch import close_scratch, open_scratch, reserve
@@ -46,6 +47,7 @@ from vstore.kernels.topk import NO_KEY, clear_heap, make_key, offer, row_of, sco
 _DOUBT: Final = 1.0
 _DOUBT_PER_DOUBLING: Final = 0.2
 _DOUBT_AT_ALL_LISTS: Final = 3.0
+_SCAN_LOOKAHEAD_BYTES: Final = 4096
 _FINER_LOOKAHEAD_BYTES: Final = 2048
 
 
@@ -77,13 +79,14 @@ def _scan_lists(
     scanned: _Scanned,
 ) -> int:
     """Bounds the rows of the lists that `keys` names, and returns the number of places."""
-    scan, coded, dim, blocks = scanned.scan, index.coded, rows.padded_dim, 0
+    scan, coded, dim = scanned.scan, index.coded, rows.padded_dim
+    blocks, size = line_up(scan, coded.starts, keys, probes), coded.product.depth * BLOCK
+    ahead = 1 + _SCAN_LOOKAHEAD_BYTES // size
     look_from(coded, query.working, coded.origin, dim, sight)
     if coded.finer.bits:
         prepare_finer(coded, sight)
-    displaced = False
+    displaced, at = False, 0
     for i in range(probes):
-        fetch_head(coded, coded.starts[row_of(keys[min(i + 1, probes - 1)])])
         number, score = row_of(keys[i]), score_of(keys[i])
         anchored = coded.anchored[number] != 0
         if anchored or displaced:
@@ -91,11 +94,14 @@ def _scan_lists(
             look_from(coded, query.working, origin, dim, sight)
             displaced = anchored
         reach = index.spread * math.sqrt(query.square[0] if rows.metric == DOT else score)
-        bound_list(coded, number, sight.table, score, reach, doubt, scan.lowers + blocks * BLOCK)
         for block in range(coded.starts[number], coded.starts[number + 1]):
-            scan.blocks[blocks], scanned.scores[blocks] = block, score
-            scanned.reaches[blocks] = -1 if anchored else reach
-            blocks += 1
+            lowers, upcoming = scan.lowers + at * BLOCK, scan.blocks[min(at + ahead, blocks - 1)]
+            store(
+                lowers,
+                bound_block(coded, block, upcoming, sight.table, reach, doubt, lowers) + score,
+            )
+            scanned.scores[at], scanned.reaches[at] = score, -1 if anchored else reach
+            at += 1
     return blocks * BLOCK
 
 
@@ -123,7 +129,7 @@ def _refine(
             continue
         place = scan.places[i]
         slot, reach = slot_at(scan, place), scanned.reaches[place // BLOCK]
-        lower, upper = scan.lowers[place], np.float32(EVERYTHING)
+        lower, upper = scan.lowers[place], single(EVERYTHING)
         if reach >= 0:
             estimate, deviation = finer_estimate(coded, slot, sight, reach)
             estimate += scanned.scores[place // BLOCK]

@@ -7,7 +7,7 @@ import numpy as np
 from vstore.codes.centres import Coarse, choose_lists, new_choice
 from vstore.codes.fronts import Fronts, bound_fronts, take_front
 from vstore.codes.lists import BLOCK
-from vstore.codes.rounds import before_rounds, goes_on, new_scan, next_round, rescore_round
+from vstore.codes.rounds import before_rounds, goes_on, line_up, new_scan, next_round, rescore_round
 from vstore.codes.shortlist import clear_shortlist, new_shortlists
 from vstore.kernels.compiler import kernel
 from vstore.kernels.distances import new_queries, read_query
@@ -44,18 +44,19 @@ def search(
         if not read_query(queries + n * rows.dim, rows.dim, rows.metric, query):
             outcome = REFUSED
             break
-        length, blocks = take_front(rows, fronts, query.working, choice.probe.work, front), 0
-        for i in range(choose_lists(rows, index.coarse, query.working, probes, choice)):
+        length = take_front(rows, fronts, query.working, choice.probe.work, front)
+        chosen, lowers = (
+            choose_lists(rows, index.coarse, query.working, probes, choice),
+            scan.lowers,
+        )
+        places = line_up(scan, screen.starts, choice.keys, chosen) * BLOCK
+        for i in range(chosen):
             number, score = row_of(choice.keys[i]), score_of(choice.keys[i])
-            lowers = scan.lowers + blocks * BLOCK
-            bound_fronts(rows, fronts, number, front, length, score, choice.probe, lowers)
-            for block in range(screen.starts[number], screen.starts[number + 1]):
-                scan.blocks[blocks] = block
-                blocks += 1
+            lowers = bound_fronts(rows, fronts, number, front, length, score, choice.probe, lowers)
         clear_shortlist(shortlist)
         last = before_rounds(k)
         while goes_on(last, shortlist.limit[0]):
-            last = next_round(scan, blocks * BLOCK, last, shortlist.limit[0])
+            last = next_round(scan, places, last, shortlist.limit[0])
             rescore_round(rows, screen.labels, query, scan, last.taken, shortlist)
         outcome |= finish(rows, query, index.covered, shortlist.best, k, found + 2 * k * n)
     close_scratch(scratch)

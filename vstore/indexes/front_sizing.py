@@ -11,14 +11,14 @@ from vstore.kernels.workers import Workers
 from vstore.vectors import Array
 
 # Outside these, finding the axes would take a larger share of the build than searches gain.
-_FEWEST_ROWS, _FEWEST_DIMS, _MOST_DIMS = 16_384, 64, 2048
+_FEWEST_ROWS, _FEWEST_DIMS, _MOST_DIMS = 16_384, 64, 1536
 _AXES_SAMPLE: Final = 4096
 _SHARES: Final = (1 / 8, 1 / 6, 1 / 4, 1 / 3, 1 / 2, 2 / 3)
 _TRIALS, _TRIAL_ROWS, _K = 16, 512, 10
 # The screen's slack, and a limit that starts loose, let in the rows up to this far past it.
 _LOOSENESS: Final = 1.06
-# In bytes scanned: a row's factors, the wait for a stored vector, and a byte of the axes.
-_FACTOR_BYTES, _FETCH_BYTES, _AXIS_BYTES = 16, 512, 0.4
+# In bytes scanned: a row's factors, a byte of a stored vector, and a byte of the axes.
+_FACTOR_BYTES, _STORED_BYTES, _AXIS_BYTES = 16, 2, 0.4
 _LEAST_GAIN: Final = 1.3
 
 
@@ -43,7 +43,7 @@ def choose_axes(state: Clustering, probes: int, rng: np.random.Generator) -> Arr
         trials.append([len(probed), *_survivors(state, query, probed, trial_axes, counts, rng)])
     scanned, *survivors = np.mean(trials, axis=0)
 
-    fetch = rows.row_bytes + _FETCH_BYTES
+    fetch = rows.row_bytes * _STORED_BYTES
     whole = scanned * (rows.dim + _FACTOR_BYTES) + _K * fetch
     costs = scanned * (counts + _FACTOR_BYTES) + np.maximum(survivors, _K) * fetch
     costs += _AXIS_BYTES * axes.shape[0] * counts * trial_axes.itemsize

@@ -17,11 +17,17 @@ from vstore.vectors import Array, Vectors
 __all__ = ["build", "method"]
 
 _SHAPE = Shape(per_root=3, least_rows=192)
+_AMPLE_PARTS = 64
 _SAMPLE_PER_ENTRY = 128
 # A codebook's sample holds at most this many values, or one row for each entry.
 _SAMPLE_VALUES = 2**22
 # A residual this many times the median length is an outlier's.
 _OUTLYING = 2
+
+
+def _usual_parts(dim: int) -> int:
+    """A code's error falls with its length, so long vectors need only one part for four values."""
+    return max(min(math.ceil(dim / 2), _AMPLE_PARTS), math.ceil(dim / 4))
 
 
 def _unit_residuals(state: Clustering, entries: int, rng: np.random.Generator) -> Array:
@@ -34,7 +40,7 @@ def _unit_residuals(state: Clustering, entries: int, rng: np.random.Generator) -
 
 
 def build(vectors: Vectors, rows: Array, workers: Workers, **given: int) -> IndexData:
-    parts = given.get("subquantizers", -(-vectors.dim // 2))
+    parts = given.get("subquantizers", _usual_parts(vectors.dim))
     entries = given.get("codebook_size", TABLE_ENTRIES)
     parameters = list_parameters(len(rows), _SHAPE, given) | {
         "subquantizers": parts,
