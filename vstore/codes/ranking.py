@@ -11,8 +11,8 @@ from vstore.kernels.topk import score_of
 
 _FEWEST_SAMPLES: Final = 6
 # Doubt, in standard deviations. It grows with the ranking's length, so more effort always helps.
-_DOUBT: Final = 0.5
-_DOUBT_PER_DOUBLING: Final = 0.7
+_DOUBT: Final = 1.0
+_DOUBT_PER_DOUBLING: Final = 0.5
 
 
 @routine

@@ -87,14 +87,19 @@ def _score_neighbours(
     close_scratch(scratch)
 
 
+def meet_neighbours(rows: Rows, numbers: Array, workers: Workers) -> tuple[Array, Array]:
+    """A few of the rows in working form, and each one's nearest others as `found` describes."""
+    own = numbers[:: 1 + len(numbers) // _PILOTS]
+    vectors = working_matrix(rows, own)
+    met = np.setdiff1d(numbers[:: 1 + len(numbers) * rows.dim // _PILOT_VALUES], own, True)
+    queries = np.ascontiguousarray(vectors[:, : rows.dim])
+    return vectors, nearest_rows(rows, met, queries, _NEIGHBOURS, Workers(workers.threads))
+
+
 class _Pilots:
     def __init__(self, rows: Rows, numbers: Array, workers: Workers) -> None:
         self.rows, self.workers = rows, Workers(workers.threads)
-        own = numbers[:: 1 + len(numbers) // _PILOTS]
-        self.vectors = working_matrix(rows, own)
-        met = np.setdiff1d(numbers[:: 1 + len(numbers) * rows.dim // _PILOT_VALUES], own, True)
-        queries = np.ascontiguousarray(self.vectors[:, : rows.dim])
-        found = nearest_rows(rows, met, queries, _NEIGHBOURS, self.workers)
+        self.vectors, found = meet_neighbours(rows, numbers, workers)
         self.neighbours, self.distances = rows_of(found).ravel(), distances_of(found)
 
     def depth(self, plan: CodePlan) -> float:

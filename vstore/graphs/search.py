@@ -17,6 +17,7 @@ from vstore.kernels.pointers import Floats, Ints, Longs
 from vstore.kernels.rows import Rows, is_allowed
 from vstore.kernels.scratch import close_scratch, open_scratch, reserve
 from vstore.kernels.topk import ROW_BITS, clear_heap, offer
+from vstore.kernels.turns import TURN, give_turn, take_turn
 
 
 class GraphIndex(NamedTuple):
@@ -31,6 +32,7 @@ class GraphIndex(NamedTuple):
     twins: Ints
     twin_count: int
     covered: int
+    turn: Longs = TURN
 
 
 @step
@@ -68,6 +70,7 @@ def _rank_rows(
 def search(
     rows: Rows, index: GraphIndex, queries: Floats, count: int, k: int, width: int, found: Longs
 ) -> int:
+    give_turn(index.turn)
     scratch = open_scratch()
     graph, codes = index.graph, index.graph.codes
     query, walker = new_queries(scratch, rows, 1), new_walker(scratch, graph, width)
@@ -87,4 +90,5 @@ def search(
         rescore_ranked(rows, query, walker.beam, held, ranked, best, k)
         outcome |= finish(rows, query, index.covered, best, k, found + 2 * k * i)
     close_scratch(scratch)
+    take_turn(index.turn)
     return outcome

@@ -1,8 +1,9 @@
 """The fastest graph: its base is linked from nearly exact neighbours, under a few thin layers."""
 
-from vstore.graphs.shapes import dense_shape
+from vstore.graphs.shapes import dense_shape, usual_degree
 from vstore.indexes.data import IndexData
 from vstore.indexes.graph import DEFAULT_WIDTH, build_index, method, without
+from vstore.kernels.rows import rows_for
 from vstore.kernels.workers import Workers
 from vstore.vectors import Array, Vectors
 
@@ -13,9 +14,10 @@ def build(
     vectors: Vectors,
     rows: Array,
     workers: Workers,
-    degree: int = 32,
+    degree: int = 0,
     ef_search: int = DEFAULT_WIDTH,
     seed: int = 0,
 ) -> IndexData:
+    degree = degree or usual_degree(rows_for(vectors), rows, workers)
     parameters = {"degree": degree, "ef_search": ef_search, "seed": seed}
     return build_index("qgraph", parameters, dense_shape(degree, seed), vectors, rows, workers)
