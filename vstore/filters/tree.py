@@ -78,7 +78,7 @@ def combine(junction: type[And] | type[Or], nodes: Iterable[Node]) -> Node:
     children: set[Node] = set()
     for node in nodes:
         if type(node) is junction:
-            children |= node.children  # type: ignore[union-attr]
+            children |= node.children
         else:
             children.add(node)
     return children.pop() if len(children) == 1 else junction(frozenset(children))
