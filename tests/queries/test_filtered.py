@@ -29,6 +29,12 @@ def test_the_asked_recall_holds_under_every_filter(corpus, kind, field):
             assert found >= (1 if kind == "flat" else 0.9) * truth.size, count
 
 
+def test_remembered_filters_hold_a_bounded_number_of_rows(corpus):
+    for low in range(30):
+        corpus.store.search(corpus.queries[0], where={"lot": {"$gte": low}})
+    assert len(corpus.store._current().filtered_routes) <= 10
+
+
 def test_the_plan_says_what_ran(corpus):
     def plan(count, **options):
         where = {"lot": {"$lt": count}}

@@ -183,6 +183,8 @@ class Segments:
                 segment = _saved_segment(filed, part)
                 segment.rows = rows[part.entry.start : part.entry.stop]
                 self.listed.append(segment)
+        # How many rows the remembered selections have listed.
+        self.rows_listed = 0
         # For other modules: what they have worked out for this snapshot.
         self.memory: dict[Any, Any] = {}
 

@@ -14,6 +14,8 @@ from vstore.kernels.program import ACCEPT, REJECT, Program
 from vstore.vectors import Array
 
 _ROWS_PER_STEP = 4096
+# Bounds the memory of remembered filters.
+_MOST_LISTED_PER_ROW = 8
 
 
 class Selection:
@@ -61,6 +63,7 @@ class Selection:
             if len(segments.skipped):
                 rows = bitmaps.without(segments.skipped, rows)
             self._rows = np.concatenate([rows, self._listed]) if len(self._listed) else rows
+            segments.rows_listed += len(self._rows)
         return self._rows
 
     @cached_property
@@ -80,7 +83,12 @@ class Selection:
 def select(snapshot: Snapshot, where: Filter) -> Selection:
     selection = snapshot.selections.get(where)
     if selection is None:
-        selection = Selection(segments_of(snapshot), where)
+        segments = segments_of(snapshot)
+        if segments.rows_listed > _MOST_LISTED_PER_ROW * snapshot.rows:
+            segments.rows_listed = 0
+            snapshot.selections.clear()
+            snapshot.filtered_routes.clear()
+        selection = Selection(segments, where)
         remember(snapshot.selections, where, selection)
     return selection
 

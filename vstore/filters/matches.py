@@ -51,9 +51,12 @@ class Match:
 
     def docs(self) -> Array:
         """Distinct int32, in any order."""
-        if self._docs is None:
-            self._docs = self._list()
-        return self._docs
+        docs = self._docs
+        if docs is None:
+            docs = self._list()
+            # Matches outlive snapshots, so they keep only what is small.
+            self._docs = docs if len(docs) * _LIST_COST < self.doc_count else None
+        return docs
 
     def is_sparse(self) -> bool:
         return self.work * _LIST_COST < self.doc_count

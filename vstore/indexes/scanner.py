@@ -22,6 +22,8 @@ _MOST_RANKED: Final = 8192
 _SORT_AFTER: Final = 4
 # A graph's codes are there already, so it takes this many times the batch to repay new ones.
 _GRAPH_BATCH: Final = 8
+# More stored vectors than this are read in the order of their file.
+_FEW_ROWS: Final = 256
 _ROWS_PER_SLICE: Final = 2**16
 
 
@@ -29,6 +31,7 @@ class SubsetScanner:
     def __init__(self, base: "Searcher", numbers: Array) -> None:
         self._base = base
         self._numbers = numbers
+        self._in_order = False
         # What `to_nodes` gave.
         self._members: tuple[Array, int] | None = None
         self._queries = 0
@@ -60,6 +63,9 @@ class SubsetScanner:
         """A kernel, its arguments before the queries, and its plan."""
         base, numbers, size = self._base, self._numbers, len(self._numbers)
         if not base.is_graph or size <= width or width > _MOST_RANKED:
+            if size > _FEW_ROWS and not self._in_order:
+                self._numbers = numbers = np.sort(numbers)
+                self._in_order = True
             plan = f"exact scan of {size:,} matching rows"
             return search_vectors.unchecked, (base.pinned, numbers, size), plan
         codes = base.row_codes()

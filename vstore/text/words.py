@@ -38,7 +38,9 @@ class _Folding(dict[int, str]):
     """Each character's plain form, worked out when it is first met."""
 
     def __missing__(self, code: int) -> str:
-        lower = chr(code).casefold()
+        # A symbol ends a word, even one that spells out as letters, such as the trade mark sign.
+        is_symbol = unicodedata.category(chr(code))[0] == "S"
+        lower = " " if is_symbol else unicodedata.normalize("NFKC", chr(code)).casefold()
         bare = _IGNORED.sub("", unicodedata.normalize("NFD", lower))
         plain = _SPELLINGS.get(lower) or unicodedata.normalize("NFC", bare)
         self[code] = "".join(c if unicodedata.category(c)[0] in "LNM" else " " for c in plain)
@@ -54,7 +56,7 @@ def _singles_and_pairs(run: re.Match[str]) -> str:
 
 
 def _folded(text: str) -> bytes:
-    plain = unicodedata.normalize("NFKC", text).translate(_FOLDING)
+    plain = unicodedata.normalize("NFC", unicodedata.normalize("NFC", text).translate(_FOLDING))
     return _UNSPACED.sub(_singles_and_pairs, plain).encode()
 
 
