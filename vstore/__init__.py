@@ -20,8 +20,8 @@ from vstore.errors import (
 )
 from vstore.extras import MissingExtraError
 from vstore.importing import Imported, import_file
-from vstore.records import Evaluation, IndexInfo, Record, StoreInfo
-from vstore.store import Store, open
+from vstore.records import Evaluation, IndexInfo, Record, Repair, StoreInfo, Verification
+from vstore.store import Store, open, repair, verify
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())
 
@@ -41,6 +41,7 @@ __all__ = [
     "MissingExtraError",
     "ReadOnlyError",
     "Record",
+    "Repair",
     "Scan",
     "StorageError",
     "Store",
@@ -48,7 +49,10 @@ __all__ = [
     "StoreNotFoundError",
     "Transaction",
     "VStoreError",
+    "Verification",
     "View",
     "import_file",
     "open",
+    "repair",
+    "verify",
 ]

@@ -38,7 +38,7 @@ class IndexInfo(Facts):
     kind: str
     # Every parameter of the kind, as given or as fitted to the data.
     parameters: dict[str, Any]
-    # The rows it was built on. Later ones are scanned.
+    # The rows that it holds.
     rows: int
     # Measured recall@10 at the default effort; None where the build was given a fixed effort.
     recall: float | None
@@ -48,8 +48,13 @@ class IndexInfo(Facts):
     disk_bytes: int
     # The size of its rows' vectors in the store's dtype.
     full_vectors_bytes: int
-    # Its file was found missing or damaged, so searches are exact until it is rebuilt.
+    # Its file was found missing or damaged, so searches are exact until it is repaired.
     damaged: bool = False
+    upkeep: str = "auto"
+    # Since it was last brought up to date: the rows written, which searches read in full,
+    # and the rows deleted or replaced, which they skip.
+    newer_rows: int = 0
+    deleted_rows: int = 0
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,31 @@ class StoreInfo(Facts):
     dtype: str
     disk_bytes: int
     indexes: dict[str, IndexInfo]
+    # Deleted and replaced rows whose space `compact` would give back.
+    dead_rows: int = 0
+    # Why this handle's last background upkeep failed, if it did.
+    upkeep_failure: str | None = None
+
+
+@dataclass(frozen=True)
+class Verification(Facts):
+    ok: bool
+    # One line for each damaged file.
+    problems: list[str]
+
+
+@dataclass(frozen=True)
+class Repair(Facts):
+    # What was wrong, as `verify` would have said.
+    problems: list[str]
+    rebuilt_indexes: list[str]
+    # The rows taken out of the store, and how many more had lost their ids too.
+    set_aside: list[Id]
+    set_aside_without_id: int
+    # Holds what could be read of them.
+    set_aside_file: str | None
+    # Losses that no list of ids describes.
+    notes: list[str]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """Opening a store, and the calls that only the store itself has."""
 
+import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from types import TracebackType
 from typing import Any, Self
@@ -13,8 +14,10 @@ from vstore.api import options
 from vstore.api.attrs import Attrs
 from vstore.api.reading import View, Where, check_route
 from vstore.api.writing import Transaction, Writer
+from vstore.engine import integrity
 from vstore.engine.engine import Engine, Pinned
 from vstore.engine.planner import DEFAULT_INDEX
+from vstore.engine.snapshot import Snapshot
 from vstore.errors import InvalidInputError, StoreNotFoundError
 from vstore.exporting import export_view
 from vstore.kernels.workers import Workers, available_cores
@@ -22,11 +25,13 @@ from vstore.matrices import as_matrix, checked_blocks
 from vstore.metadata import decode_metadata
 from vstore.metrics import MAX_DIM
 from vstore.progress import ProgressOption, check_progress
-from vstore.records import Evaluation, IndexInfo, StoreInfo
+from vstore.records import Evaluation, IndexInfo, Repair, StoreInfo, Verification
 from vstore.storage.files import file_sizes
-from vstore.storage.folder import create_store, is_store
-from vstore.storage.manifest import Manifest
-from vstore.tuning import building, evaluation
+from vstore.storage.folder import create_store, has_store_files, is_store
+from vstore.storage.manifest import Manifest, UpkeepMode
+from vstore.tuning import building, care, evaluation
+from vstore.tuning.freshness import Due, due_on_demand
+from vstore.tuning.upkeep import Upkeep
 from vstore.vectors import Array
 
 
@@ -47,13 +52,11 @@ def open(
     or "float16". `threads` caps every build and batch. `timeout` is how many seconds a write
     waits for its turn.
     """
-    if not isinstance(path, str | bytes | os.PathLike) or "\0" in os.fsdecode(path) or not path:
-        raise InvalidInputError(f"path must name a folder; got {path!r}")
+    folder = _check_folder(path)
     if device != "cpu":
         raise InvalidInputError(f"device must be 'cpu', the only one supported; got {device!r}")
-    folder = os.path.realpath(os.fsdecode(path))
     asked = _check_layout(dim, metric, dtype)
-    threads = available_cores() if threads is None else options.check_count(threads, "threads")
+    threads = _check_threads(threads)
     timeout = options.check_timeout(timeout)
     if not is_store(folder):
         if dim is None or readonly:
@@ -67,6 +70,43 @@ def open(
             store.close()
             raise InvalidInputError(f"the store at {folder} has {name} {actual!r}; got {value!r}")
     return store
+
+
+def verify(
+    path: str | os.PathLike[str], *, progress: ProgressOption = None, timeout: float = 60.0
+) -> Verification:
+    """`Store.verify`, also for a store that is too damaged to open."""
+    workers = Workers(1, check_progress(progress))
+    findings = integrity.examine(_check_store(path), options.check_timeout(timeout), workers)
+    return Verification(not findings.all_problems(), findings.all_problems())
+
+
+def repair(
+    path: str | os.PathLike[str],
+    *,
+    progress: ProgressOption = None,
+    threads: int | None = None,
+    timeout: float = 60.0,
+) -> Repair:
+    """`Store.repair`, also for a store that is too damaged to open."""
+    workers = Workers(_check_threads(threads), check_progress(progress))
+    return care.repair(_check_store(path), options.check_timeout(timeout), workers)
+
+
+def _check_folder(path: Any) -> str:
+    if not isinstance(path, str | bytes | os.PathLike) or "\0" in os.fsdecode(path) or not path:
+        raise InvalidInputError(f"path must name a folder; got {path!r}")
+    return os.path.realpath(os.fsdecode(path))
+
+
+def _check_store(path: object) -> str:
+    if not has_store_files(folder := _check_folder(path)):
+        raise StoreNotFoundError(f"there is no store at {folder}")
+    return folder
+
+
+def _check_threads(threads: int | None) -> int:
+    return available_cores() if threads is None else options.check_count(threads, "threads")
 
 
 def _check_layout(dim: int | None, metric: object, dtype: object) -> dict[str, Any]:
@@ -101,7 +141,8 @@ class Store(View, Writer):
         self.path = engine.folder
         self.readonly = engine.readonly
         self._engine = engine
-        self._writing = engine.writing
+        self._upkeep = Upkeep(engine, threads)
+        self._writing = self._upkeep.writing
 
     @property
     def attrs(self) -> Attrs:
@@ -111,7 +152,7 @@ class Store(View, Writer):
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
         """Writes that all commit when the block ends, or none if it raises. Other writers wait."""
-        with self._engine.writing() as draft:
+        with self._writing() as draft:
             yield Transaction(draft)
 
     @contextmanager
@@ -127,30 +168,56 @@ class Store(View, Writer):
         name: str = DEFAULT_INDEX,
         recall: float | None = None,
         queries: ArrayLike | None = None,
+        upkeep: UpkeepMode = "auto",
         progress: ProgressOption = None,
         **parameters: int | None,
     ) -> IndexInfo:
         """Builds an index and replaces the one of that name, while searches and writes go on.
 
         Its default effort is measured to reach `recall` (0.95 unless given), on `queries` if
-        there are any. Passing `probes` or `ef_search` fixes the effort instead. `progress` is
-        called with (phase, done, total).
+        there are any. Passing `probes` or `ef_search` fixes the effort instead. The index then
+        follows the writes in the background, or with `upkeep="manual"` at each `maintain`.
+        `progress` is called with (phase, done, total).
         """
         self._engine.require_writable()
-        request = building.check_request(
-            index, self.dim, parameters, options.check_recall(recall), self._check_sample(queries)
-        )
-        name = options.check_index_name(name)
-        return building.build(self._engine, name, request, self._workers(progress))
+        recall, sample = options.check_recall(recall), self._check_sample(queries)
+        request = building.check_request(index, self.dim, parameters, recall, sample, upkeep)
+        return self._build(name, request, progress)
 
     def rebuild(self, name: str = DEFAULT_INDEX, *, progress: ProgressOption = None) -> IndexInfo:
         """Builds an index again on today's rows, with the settings that `build` was given."""
-        name = options.check_index_name(name)
-        return building.build(self._engine, name, None, self._workers(progress))
+        return self._build(name, None, progress)
 
     def drop_index(self, name: str = DEFAULT_INDEX) -> None:
         """Removes an index and its file. The rows stay."""
         building.drop(self._engine, options.check_index_name(name))
+
+    def maintain(self, *, progress: ProgressOption = None) -> None:
+        """Brings every index up to date, and compacts if that is due. Waits for other upkeep."""
+        self._care(due_on_demand, progress)
+
+    def compact(self, *, progress: ProgressOption = None) -> None:
+        """Gives back the space of deleted and replaced rows, while searches and writes go on."""
+        self._care(care.any_garbage, progress)
+
+    def verify(self, *, progress: ProgressOption = None) -> Verification:
+        """Reads every stored byte against its checksum, and changes nothing."""
+        self._engine.require_open()
+        return verify(self.path, progress=progress, timeout=self._engine.timeout)
+
+    def repair(self, *, progress: ProgressOption = None) -> Repair:
+        """Builds damaged indexes again, and sets damaged rows aside and names them."""
+        self._engine.require_free()
+        with self._upkeep.held():
+            repaired = care.repair(self.path, self._engine.timeout, self._workers(progress))
+            self._engine.reopen()
+        return repaired
+
+    def backup(self, path: str | os.PathLike[str], *, progress: ProgressOption = None) -> None:
+        """Copies one state, indexes included, into a new store. Searches and writes go on."""
+        self._engine.require_open()
+        target, workers = _check_folder(path), self._workers(progress)
+        integrity.back_up(self.path, target, self._engine.timeout, workers)
 
     def evaluate(
         self,
@@ -179,6 +246,8 @@ class Store(View, Writer):
             dtype=self.dtype,
             disk_bytes=sum(file_sizes(self.path).values()),
             indexes={name: building.describe(snapshot, name) for name in snapshot.indexes},
+            dead_rows=snapshot.rows - snapshot.live,
+            upkeep_failure=self._upkeep.failure,
         )
 
     def export(
@@ -189,8 +258,8 @@ class Store(View, Writer):
             return view.export(file, where, progress=progress)
 
     def close(self) -> None:
-        """Ends this handle. Hits and records that it returned stay valid."""
-        self._engine.close()
+        """Ends this handle, after the upkeep that its writes call for. Its hits stay valid."""
+        self._close(wait=True)
 
     def __enter__(self) -> Self:
         self._engine.require_open()
@@ -202,7 +271,7 @@ class Store(View, Writer):
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        self.close()
+        self._close(wait=not isinstance(error, KeyboardInterrupt))
 
     def __repr__(self) -> str:
         state = "closed" if self._engine.closed else f"rows={len(self)}"
@@ -210,6 +279,21 @@ class Store(View, Writer):
 
     def _repr_html_(self) -> str | None:
         return None if self._engine.closed else self.info()._repr_html_()
+
+    def _close(self, wait: bool) -> None:
+        with closing(self._engine):
+            self._upkeep.finish(wait)
+
+    def _build(self, name: str, request: building.Request | None, progress: object) -> IndexInfo:
+        name, workers = options.check_index_name(name), self._workers(progress)
+        with self._upkeep.maintaining(workers):
+            return building.build(self._engine, name, request, workers)
+
+    def _care(self, find_due: Callable[[Snapshot], Due], progress: object) -> None:
+        workers = self._workers(progress)
+        with self._upkeep.maintaining(workers, timeout=math.inf):
+            self._engine.sweep()
+            care.do_round(self._engine, find_due, workers)
 
     def _workers(self, progress: object) -> Workers:
         return Workers(self._threads, check_progress(progress))

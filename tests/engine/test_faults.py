@@ -198,7 +198,7 @@ def truncate(file):
 def test_damage_to_any_file_is_an_error(original, damage):
     # Only compaction would read the column of revised rows: look-ups use its sorted copy.
     # Postings are made again from the rows.
-    unread = {"lock.mdb", *(file.name for file in original.glob("*.postings"))}
+    unread = {"lock.mdb", "manifest.spare", *(file.name for file in original.glob("*.postings"))}
     unread |= {"0.revised"} if damage is flip_first_bit else set()
     names = {file.name for file in original.iterdir()} - unread
     assert len(names) > 15

@@ -70,12 +70,12 @@ def test_a_store_is_shared_and_keeps_any_metadata(tmp_path):
 
 
 @pytest.mark.parametrize(("options", "indexes"), [({}, 1), ({"recall": None}, 0)])
-def test_a_large_store_gets_an_index(tmp_path, options, indexes):
+def test_an_index_follows_the_documents(tmp_path, options, indexes):
     store = VStore(tmp_path, DeterministicFakeEmbedding(size=8), **options)
-    store.add_texts(map(str, range(3_999)))
-    assert store.store.info().indexes == {}
-    store.add_texts(["last"])
-    assert len(store.store.info().indexes) == indexes
+    store.add_texts(["first"])
+    store.add_texts([*map(str, range(998)), "last"])
+    store.store.maintain()
+    assert [index.rows for index in store.store.info().indexes.values()] == [1000] * indexes
     assert texts(store.similarity_search("last", k=1)) == ["last"]
 
 

@@ -148,7 +148,7 @@ def test_a_damaged_index_leaves_the_store_exact_until_rebuilt(store, damage):
     with warnings.catch_warnings(record=True, action="always") as caught:
         reopened = vstore.open(store.path)
         batch = reopened.search_many(UNSEEN)
-    assert ["rebuild('default')" in str(warning.message) for warning in caught] == [True]
+    assert ["repair()" in str(warning.message) for warning in caught] == [True]
     assert (recall_of(batch), "damaged" in batch.plan) == (1, True)
     assert reopened.info().indexes["default"].damaged
     assert not reopened.rebuild().damaged

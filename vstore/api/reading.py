@@ -93,9 +93,11 @@ class View(Getter):
         `after` is the last id of the page before. It may have been deleted since.
         """
         snapshot, compiled = self._current(), check_filter(where)
-        start = 0 if after is None else snapshot.last_row_of(check_id(after)) + 1
-        if after is not None and start == 0:
-            raise InvalidInputError(f"after must be an id that a scan returned; got {after!r}")
+        start = 0 if after is None else snapshot.row_after(check_id(after))
+        if start is None:
+            raise InvalidInputError(
+                f"after must be an id that is stored or lately deleted; got {after!r}"
+            )
         rows = walk_matching_rows(snapshot, compiled, start)
         if limit is not None:
             rows = itertools.islice(rows, check_count(limit, "limit", least=0))

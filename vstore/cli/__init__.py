@@ -2,6 +2,7 @@
 
 import click
 
+from vstore.cli.care import backup, compact, maintain, repair, verify
 from vstore.cli.cluster import cluster
 from vstore.cli.files import export, import_
 from vstore.cli.indexes import build, drop_index, evaluate, rebuild
@@ -20,6 +21,7 @@ __all__ = ["main"]
         *(import_, export, info),
         *(get, count, delete, search),
         *(build, rebuild, drop_index, evaluate),
+        *(verify, repair, backup, compact, maintain),
         *(cluster, warmup, completion, recall),
     ],
     context_settings={"help_option_names": ["-h", "--help"]},

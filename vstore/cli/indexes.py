@@ -37,6 +37,13 @@ _name_option = click.option("--name", default="default", help="The index's name 
 @_name_option
 @click.option("--recall", type=float, metavar="R", help="The recall to reach. Default: 0.95.")
 @click.option("--queries", type=ANY_PATH, metavar="FILE", help="Sample queries to measure it on.")
+@click.option(
+    "--upkeep",
+    type=click.Choice(["auto", "manual"]),
+    default="auto",
+    show_default=True,
+    help="Whether writers keep the index up to date, or `vstore maintain` does.",
+)
 @threads_option
 @json_option
 def build(
@@ -45,6 +52,7 @@ def build(
     name: str,
     recall: float | None,
     queries: Path | None,
+    upkeep: Any,
     threads: int | None,
     as_json: bool,
     **options: Any,
@@ -62,7 +70,13 @@ def build(
         progress_bars() as progress,
     ):
         index = store.build(
-            kind, name=name, recall=recall, queries=samples, progress=progress, **parameters
+            kind,
+            name=name,
+            recall=recall,
+            queries=samples,
+            upkeep=upkeep,
+            progress=progress,
+            **parameters,
         )
     _print_index(name, index, as_json)
 
@@ -141,8 +155,11 @@ def print_indexes(indexes: Mapping[str, vstore.IndexInfo]) -> None:
 
 def _describe(index: vstore.IndexInfo) -> dict[str, str]:
     return {
-        "kind": index.kind + (" (damaged: rebuild it)" if index.damaged else ""),
+        "kind": index.kind + (" (damaged: repair the store)" if index.damaged else ""),
         "rows": f"{index.rows:,}",
+        "newer rows": f"{index.newer_rows:,}",
+        "deleted rows": f"{index.deleted_rows:,}",
+        "upkeep": index.upkeep,
         "recall": "-" if index.recall is None else f"{index.recall:.3f}",
         "build s": f"{index.build_seconds:.2f}",
         "search bytes": f"{index.search_bytes:,}",

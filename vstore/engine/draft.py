@@ -71,6 +71,10 @@ class Draft:
     def set_manifest(self, manifest: Manifest) -> None:
         self._advance(manifest, self.snapshot.tail, self._state[1])
 
+    def set_generation(self, manifest: Manifest) -> None:
+        """The new generation holds every row, those of the tail too."""
+        self._advance(manifest, Tail(), ())
+
     def commit(self, journal: Journal) -> Snapshot:
         snapshot, pending, base = self.snapshot, self._state[1], self.base
         if snapshot is base:

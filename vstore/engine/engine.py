@@ -5,26 +5,32 @@ from contextlib import contextmanager, suppress
 
 from vstore.engine.changes import Tail
 from vstore.engine.draft import Draft
-from vstore.engine.generation import COLUMNS
-from vstore.engine.parts import PART_SUFFIX
-from vstore.engine.saved_index import INDEX_SUFFIX
 from vstore.engine.snapshot import Snapshot
 from vstore.errors import ClosedError, CorruptionError, ReadOnlyError, StorageError, VStoreError
-from vstore.kernels.workers import Workers
-from vstore.storage.folder import remove_files, remove_unlisted, trim_columns
+from vstore.kernels.workers import Progress, Workers
+from vstore.storage.folder import (
+    INDEX_FILES,
+    ROW_FILES,
+    clear_work,
+    remove_files,
+    remove_unlisted,
+    trim_columns,
+)
 from vstore.storage.journal import Journal, News
-from vstore.storage.locks import file_lock
-from vstore.storage.lookup import LOOKUP_SUFFIX
+from vstore.storage.locks import file_lock, is_held_by_this_thread, refusal_inside
 
 
 class Engine:
     """Needs no lock among threads: one that stores an older snapshot only causes a catch-up."""
 
-    def __init__(self, folder: str, readonly: bool, timeout: float, threads: int) -> None:
+    def __init__(
+        self, folder: str, readonly: bool, timeout: float, threads: int, warns: bool = True
+    ) -> None:
         self.folder = folder
         self.readonly = readonly
         self.closed = False
-        self._timeout = timeout
+        self.timeout = timeout
+        self._warns = warns
         self._workers = Workers(threads)
         self._journal = Journal(folder)
         self._begun: Sequence[int] = self._journal.marker.begun
@@ -57,12 +63,21 @@ class Engine:
         if self.readonly:
             raise ReadOnlyError(f"the store at {self.folder} was opened with readonly=True")
 
+    def is_in_transaction(self) -> bool:
+        return is_held_by_this_thread(self._journal.marker.path)
+
+    def require_free(self) -> None:
+        """For work that ends in a write of its own."""
+        self.require_writable()
+        if self.is_in_transaction():
+            raise refusal_inside("transaction")
+
     @contextmanager
-    def writing(self) -> Iterator[Draft]:
+    def writing(self, waiting: Progress | None = None) -> Iterator[Draft]:
         """Commits the draft if the block ends normally."""
         self.require_writable()
-        marker = self._journal.marker
-        with file_lock(marker.path, self._timeout, "transaction") as locked:
+        marker, dropped = self._journal.marker, None
+        with file_lock(marker.path, self.timeout, "transaction", waiting) as locked:
             if (locked.st_dev, locked.st_ino) != marker.identity:
                 raise StorageError(f"{self.folder} was replaced by another store; open it again")
             draft = Draft(self.current(), self._workers)
@@ -71,31 +86,58 @@ class Engine:
                 self.require_open()
                 self._snapshot = committed = draft.commit(self._journal)
                 if committed.manifest is not draft.base.manifest:
-                    dropped = draft.base.manifest.array_files() - committed.manifest.array_files()
-                    remove_files(self.folder, dropped)
+                    dropped = draft.base.manifest.files() - committed.manifest.files()
             finally:
                 if draft.touched_files and draft.is_open:
-                    self._sweep_rows()
+                    self._sweep_rows(spared=dropped or set())
                 draft.end()
+        if dropped:  # Names are never reused, so other writers need not wait for this.
+            remove_files(self.folder, dropped)
 
     @contextmanager
-    def maintaining(self) -> Iterator[None]:
-        """The turn to build. However it ends, no unlisted index file is left."""
-        self.require_writable()
-        with file_lock(self.folder, self._timeout, "build"):
+    def maintaining(
+        self, waiting: Progress | None = None, timeout: float | None = None
+    ) -> Iterator[None]:
+        """The turn to build or compact. However it ends, none of its unlisted files is left."""
+        self.require_free()
+        with file_lock(self.folder, self.timeout if timeout is None else timeout, "build", waiting):
+            self._sweep_work()
             try:
                 yield
             finally:
-                with suppress(VStoreError):
-                    remove_unlisted(self.folder, self._catch_up().manifest, INDEX_SUFFIX)
+                self._sweep_work()
 
-    def _sweep_rows(self) -> None:
+    def sweep(self) -> None:
+        """Clears what killed processes left. The caller holds the maintenance lock."""
+        self._sweep_work()
+        with self.writing() as draft:
+            draft.touched_files = True
+
+    def reopen(self) -> None:
+        """After a repair, which may have replaced the marker and LMDB."""
+        self.require_open()
+        earlier, self._journal = self._journal, Journal(self.folder)
+        self._snapshot, self._begun = None, self._journal.marker.begun
+        earlier.close()
+
+    def unchecked(self) -> Snapshot:
+        """The current state on new maps, so that all of it is checked again when it is read."""
+        self.require_open()
+        while (snapshot := self._load(self._journal.read(None), None, warn=False)) is None:
+            pass
+        return snapshot
+
+    def _sweep_work(self) -> None:
+        clear_work(self.folder)
+        with suppress(VStoreError):
+            remove_unlisted(self.folder, self._catch_up().manifest.files(), INDEX_FILES)
+
+    def _sweep_rows(self, spared: set[str]) -> None:
         # Asks LMDB what is committed: an interrupted commit may have gone through.
         with suppress(VStoreError):
             manifest = self._catch_up().manifest
-            for suffix in (LOOKUP_SUFFIX, PART_SUFFIX):
-                remove_unlisted(self.folder, manifest, suffix)
-            trim_columns(self.folder, manifest, COLUMNS)
+            remove_unlisted(self.folder, manifest.files() | spared, ROW_FILES)
+            trim_columns(self.folder, manifest)
 
     def _catch_up(self) -> Snapshot:
         self.require_open()
@@ -109,12 +151,12 @@ class Engine:
                     news.head, Tail(known.tail, news.changes)
                 )
             else:
-                snapshot = self._load(news, known)
+                snapshot = self._load(news, known, self._warns)
             if snapshot:
                 self._snapshot = snapshot
                 return snapshot
 
-    def _load(self, news: News, known: Snapshot | None) -> Snapshot | None:
+    def _load(self, news: News, known: Snapshot | None, warn: bool) -> Snapshot | None:
         """None if a file is gone because a later commit has replaced it."""
         assert news.manifest
 
@@ -132,7 +174,7 @@ class Engine:
         lost = [index for index in snapshot.indexes.values() if index.problem and index not in seen]
         if (lost or any(part.problem for part in snapshot.filed.all_parts())) and outdated():
             return None
-        for index in lost:
+        for index in lost if warn else ():
             index.warn()
         return snapshot
 

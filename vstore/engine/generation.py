@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,16 +14,11 @@ from vstore.kernels.workers import Workers
 from vstore.storage.blocks import Extent
 from vstore.storage.columns import Column, ColumnWriter, StringColumn
 from vstore.storage.lookup import Lookup
-from vstore.storage.manifest import Manifest
+from vstore.storage.manifest import COLUMNS, Manifest
 from vstore.vectors import Array
 
-COLUMNS = (
-    *("vectors", "keys", "names", "names-ends", "metadata", "metadata-ends"),  # For each row.
-    *("revised", "revisions", "revisions-ends"),  # For each change of a row's metadata.
-    "deleted",
-)
 _KEY_COLUMNS = ("keys", "revised")
-_STRINGS_PER_WRITE = 4096
+_BYTES_PER_WRITE = 1 << 22
 
 
 class Generation:
@@ -66,6 +62,8 @@ class Generation:
         self._has_revisions = self.columns["revised"].int_count > 0
         # A bitmap, and how many entries of the deleted column it holds.
         self._deleted: tuple[Array, int] = earlier._deleted if earlier else (bitmaps.EMPTY, 0)
+        # Likewise, the size of the dead rows' first metadata.
+        self._dead_metadata: tuple[int, int] = earlier._dead_metadata if earlier else (0, 0)
 
     def all_parts(self) -> list[SavedPart]:
         return [part for parts in self.parts.values() for part in parts]
@@ -76,6 +74,20 @@ class Generation:
             bitmap = bitmaps.with_rows(bitmap, self.columns["deleted"].ints(known))
             self._deleted = bitmap, self.deleted_count
         return bitmap
+
+    def dead_metadata_bytes(self) -> int:
+        """From unchecked offsets: it only decides when to compact."""
+        size, known = self._dead_metadata
+        if known < self.deleted_count:
+            rows = self.columns["deleted"].ints(known)
+            ends = self.columns["metadata-ends"].unchecked.view("<i8")
+            size += int((ends[rows] - np.where(rows > 0, ends[rows - 1], 0)).sum())
+            self._dead_metadata = size, self.deleted_count
+        return size
+
+    def departed(self) -> Array:
+        """For some ids that compaction has dropped: the key, and the row that came after."""
+        return self.columns["departed"].ints().reshape(-1, 2)
 
     def last_row_of(self, raw_id: RawId) -> int:
         """The last row written with this id, dead or alive, or -1."""
@@ -113,6 +125,9 @@ class Appender:
         self._write_strings("revisions", list(change.revised.values()))
         self._write("deleted", change.deleted)
 
+    def append_departed(self, pairs: Array) -> None:
+        self._write("departed", pairs)
+
     def finish(self, manifest: Manifest, unsynced: set[str]) -> Manifest:
         """The manifest that lists what was appended. Adds the files written to `unsynced`."""
         extents = {name: writer.close(unsynced) for name, writer in self._writers.items()}
@@ -140,6 +155,8 @@ class Appender:
 
     def _write_strings(self, column: str, strings: Sequence[bytes]) -> None:
         lengths = np.fromiter(map(len, strings), np.int64, len(strings))
-        self._write(f"{column}-ends", self._length(column) + lengths.cumsum())
-        for start in range(0, len(strings), _STRINGS_PER_WRITE):
-            self._write(column, b"".join(strings[start : start + _STRINGS_PER_WRITE]))
+        ends = lengths.cumsum()
+        self._write(f"{column}-ends", self._length(column) + ends)
+        cuts = np.flatnonzero(np.diff(ends // _BYTES_PER_WRITE)) + 1
+        for start, stop in pairwise([0, *cuts.tolist(), len(strings)]):
+            self._write(column, b"".join(strings[start:stop]))

@@ -32,6 +32,8 @@ MAX_PART_BYTES = 128 << 20
 # So much is decoded at once.
 CHUNK_DOCS = 1 << 15
 _CHUNK_BYTES: Final = 1 << 20
+# About half of that work holds the GIL, so more threads only contend.
+_MOST_THREADS: Final = 3
 
 Tables = Mapping[TableName, Table]
 
@@ -67,12 +69,6 @@ class SavedPart:
             _, start, stop, _ = self.entry
             self._tables.update(_derive(filed, self.source, start, stop, Workers()))
         return self._tables[name]
-
-
-def rewrite_part(filed: "Generation", part: SavedPart, workers: Workers) -> PartEntry:
-    """A new file for the same range, made from the rows and not yet synced."""
-    tables = _derive(filed, part.source, part.entry.start, part.entry.stop, workers)
-    return part.entry._replace(file=_save(filed, tables))
 
 
 def with_new_parts(filed: "Generation", manifest: Manifest, workers: Workers) -> Manifest:
@@ -138,7 +134,7 @@ def _derive(
         table = merge([*earlier, *(made.pop((name, n)) for n in range(len(chunks)))], counts)
         tables[name] = with_columns(table, sum(counts)) if name == "values" else table
 
-    workers.run(make, len(chunks), 1)
+    Workers(min(workers.threads, _MOST_THREADS)).run(make, len(chunks), 1)
     (workers if len(chunks) > 1 else Workers()).run(join, len(names), 1)
     return {name: tables[name] for name in names}
 

@@ -1,6 +1,7 @@
 """An index between its file and the IndexData that searches use."""
 
 import warnings
+from contextlib import suppress
 
 from vstore.errors import CorruptionError
 from vstore.indexes.data import IndexData
@@ -21,19 +22,25 @@ class SavedIndex:
         self.entry = entry
         self.problem: str | None = None
         self._data: IndexData | None = None
+        self._file: ArrayFile | None = None
         try:
             self._file = ArrayFile(folder, entry.file, huge_pages=True)
         except CorruptionError as error:
             self.problem = str(error)
 
     def data(self) -> IndexData | None:
-        """Always the same object, or None if damaged. The first call checks the whole file."""
-        if self._data is None and self.problem is None:
+        """For searches: always the same object, or None if damaged."""
+        if self._data is None and self.problem is None and self.checked_data() is None:
+            self.warn()
+        return self._data
+
+    def checked_data(self) -> IndexData | None:
+        """The first call checks the whole file."""
+        if self._file and self._data is None and self.problem is None:
             try:
                 self._file.read_all()
             except CorruptionError as error:
                 self.problem = str(error)
-                self.warn()
                 return None
             entry = self.entry
             arrays = {key: a for key, a in self._file.arrays.items() if key != QUERIES_ARRAY}
@@ -49,14 +56,15 @@ class SavedIndex:
         return self._data
 
     def sample_queries(self) -> Array | None:
-        if QUERIES_ARRAY in self.entry.file.layout and self.data():
-            return self._file.arrays[QUERIES_ARRAY]
+        if self._file and QUERIES_ARRAY in self._file.arrays:
+            with suppress(CorruptionError):
+                return self._file.checked(QUERIES_ARRAY)
         return None
 
     def warn(self) -> None:
         warnings.warn(
-            f"{self.problem}. No rows are lost, and searches are exact until "
-            f"rebuild({self.name!r}) is called to repair the index",
+            f"{self.problem}. No rows are lost, and searches are exact until repair() or "
+            f"`vstore repair` builds the index {self.name!r} again",
             RuntimeWarning,
             stacklevel=2,
         )

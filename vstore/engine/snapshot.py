@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from vstore.engine import bitmaps
-from vstore.engine.changes import Ids, RawId, Tail
+from vstore.engine.changes import Ids, RawId, Tail, key_of
 from vstore.engine.generation import Generation
 from vstore.engine.saved_index import SavedIndex
 from vstore.errors import InvalidInputError
@@ -71,6 +71,10 @@ class Snapshot:
     def with_tail(self, head: Head, tail: Tail) -> "Snapshot":
         return Snapshot(head, self.manifest, self.filed, tail, self.indexes)
 
+    def detached(self) -> "Snapshot":
+        """A copy with caches of its own, so that an unsaved index does not stay in memory."""
+        return self.with_tail(self.head, self.tail)
+
     def require_id_kind(self, kind: IdKind) -> None:
         if self.manifest.id_kind not in (None, kind):
             raise InvalidInputError(
@@ -82,6 +86,14 @@ class Snapshot:
         self.require_id_kind("str" if isinstance(raw_id, bytes) else "int")
         position = self.tail.positions.get(raw_id)
         return self.filed.last_row_of(raw_id) if position is None else self.filed.rows + position
+
+    def row_after(self, raw_id: RawId) -> int | None:
+        """Where a scan goes on after this id, which may have been deleted since."""
+        if (row := self.last_row_of(raw_id)) >= 0:
+            return row + 1
+        departed = self.filed.departed()
+        places = departed[departed[:, 0] == key_of(raw_id), 1]
+        return int(places[-1]) if len(places) else None
 
     def row_of(self, raw_id: RawId) -> int:
         """The live row with this id, or -1."""

@@ -9,16 +9,18 @@ mean, basis, scales                       as `codes.projection` describes
 """
 
 from collections.abc import Mapping
-from typing import Final
+from dataclasses import astuple
+from typing import Any, Final
 
 import numpy as np
 
 from vstore.codes.nodes import FLOAT_BITS, Codes, headers_of
 from vstore.codes.projection import projection_of
 from vstore.codes.sizing import CodePlan
+from vstore.graphs.heritage import Heritage
 from vstore.graphs.layers import build_layers
 from vstore.graphs.search import GraphIndex
-from vstore.graphs.shapes import Shape
+from vstore.graphs.shapes import Linking, Shape
 from vstore.graphs.strays import Strays, find_strays
 from vstore.graphs.twins import Twins
 from vstore.graphs.walk import Graph
@@ -48,8 +50,13 @@ def _invert(codes: Codes) -> None:
 
 
 def build_graph(
-    rows: Rows, numbers: Array, plan: CodePlan, shape: Shape, workers: Workers
-) -> tuple[dict[str, Array], dict[str, int]]:
+    rows: Rows,
+    numbers: Array,
+    plan: CodePlan,
+    shape: Shape,
+    workers: Workers,
+    heritage: Heritage | None = None,
+) -> tuple[dict[str, Array], dict[str, Any]]:
     """The arrays and the constants of a graph over one or more numbered rows."""
     codes = plan.encode_finely(rows, numbers, workers)
     twins = Twins.among(codes)
@@ -57,7 +64,7 @@ def build_graph(
         codes = codes._replace(data=take_aligned(codes.data, twins.firsts))
     if rows.metric == DOT:
         _invert(codes)
-    layers = build_layers(codes, shape, workers)
+    layers = build_layers(codes, shape, workers, heritage and heritage.take(twins.firsts))
     graph, codes = layers.graph, layers.graph.codes
     strays, floors = find_strays(graph, layers.base_nodes, workers)
     if rows.metric == DOT:
@@ -80,13 +87,23 @@ def build_graph(
         "scales": plan.projection.scales,
     }
     facts = {
+        "dims": plan.dims,
         "bits": plan.bits,
+        "shape": astuple(shape),
         "by_product": rows.metric == DOT,
         "thinning": shape.thinning,
         "upper_layers": layers.upper_layers,
         "base_nodes": layers.base_nodes,
     }
     return arrays, facts
+
+
+def settings_of(arrays: Mapping[str, Array], facts: Mapping[str, Any]) -> tuple[CodePlan, Shape]:
+    """What a graph was built with."""
+    projection = projection_of(arrays["mean"], arrays["basis"], arrays["scales"])
+    base, upper, *rest = facts["shape"]
+    shape = Shape(Linking(*base), Linking(*upper), *rest)
+    return CodePlan(projection, facts["dims"], facts["bits"]), shape
 
 
 def graph_index(arrays: Mapping[str, Array], facts: Mapping[str, int], covered: int) -> GraphIndex:

@@ -11,6 +11,7 @@ import numpy as np
 
 from vstore.codes.nodes import FLOAT_BITS, Codes, aim_at_node
 from vstore.graphs.beam import node_of
+from vstore.graphs.heritage import Heritage
 from vstore.graphs.linking import Layer
 from vstore.graphs.reach import mend
 from vstore.graphs.shapes import Shape
@@ -76,7 +77,7 @@ class _Builder:
         # For each layer, the nodes of its members in shuffled order.
         self.nodes = {len(self.sizes) - 1: top}
 
-    def add_layer(self, level: int) -> None:
+    def add_layer(self, level: int, heritage: Heritage | None) -> None:
         graph, (low, high, top) = self.graph, self.firsts[level : level + 3]
         members, inherited = self.shuffled[: self.sizes[level]], self.sizes[level + 1]
         above = self._nearest_above(members, level)
@@ -93,10 +94,15 @@ class _Builder:
         self.counts[graph.below[high:top]] = self.counts[high:top]
         rule = self.shape.upper if level else self.shape.base
         layer = Layer(graph, self.counts, rule, low, high, self.workers, "" if level else "linking")
-        if level == 0 and self.shape.dense and self.codes.bits != FLOAT_BITS:
+        if heritage:
+            settled = heritage.take(members[order]).hand_on(graph, self.counts, self.workers)
+            # They may all lie in one new region, where the settled nodes are no help.
+            pending = np.flatnonzero(~settled[nodes])
+            layer.insert(nodes[pending], graph.below[above[pending]], 0)
+        elif level == 0 and self.shape.dense and self.codes.bits != FLOAT_BITS:
             layer.link_all()
         else:
-            layer.insert(nodes[inherited:], graph.below[above[inherited:]])
+            layer.insert(nodes[inherited:], graph.below[above[inherited:]], inherited)
 
     def _nearest_above(self, members: Array, level: int) -> Array:
         above, steps = np.empty(len(members), np.int32), len(self.sizes) - level - 2
@@ -127,9 +133,9 @@ class _Builder:
         return Layers(graph, top, self.sizes[0], self.members[:nodes])
 
 
-def build_layers(codes: Codes, shape: Shape, workers: Workers) -> Layers:
+def build_layers(codes: Codes, shape: Shape, workers: Workers, heritage: Heritage | None) -> Layers:
     """Links one or more codes of 8 or 32 bits by their squared distances."""
     builder = _Builder(codes, shape, workers)
     for level in reversed(range(len(builder.sizes) - 1)):
-        builder.add_layer(level)
+        builder.add_layer(level, None if level else heritage)
     return builder.finish()

@@ -34,9 +34,12 @@ _SHARE_BITS: Final = 6
 @step
 def _choose(graph: Graph, rule: Linking, pruner: Pruner, node: int, beam: Longs) -> int:
     edges = graph.edges + node * graph.degree
-    return choose_edges(
+    count = choose_edges(
         graph.codes, pruner, node, beam, rule.width, rule.slack, edges, rule.new_edges
     )
+    for j in range(count, graph.degree):
+        edges[j] = node
+    return count
 
 
 @step
@@ -120,9 +123,12 @@ class Layer:
     workers: Workers
     phase: str
 
-    def insert(self, nodes: Array, starts: Array) -> None:
-        """Links the nodes in the order given, each by a walk from its start."""
-        linked, done = self.high - self.low - len(nodes), 0
+    def insert(self, nodes: Array, starts: Array, linked: int) -> None:
+        """Links the nodes in the order given, each by a walk from its start.
+
+        `linked` of the layer's other nodes are spread like these.
+        """
+        done = 0
         while done < len(nodes):
             self.workers.report(self.phase, done, len(nodes))
             size = max(1, int((linked + done) * _BATCH_SHARE))

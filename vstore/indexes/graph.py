@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Final
+from typing import Any, Final
 
 from vstore.codes.sizing import plan_codes
-from vstore.graphs.building import build_graph, graph_index
+from vstore.graphs.building import build_graph, graph_index, settings_of
+from vstore.graphs.heritage import Heritage
 from vstore.graphs.hiding import hide_rows
 from vstore.graphs.search import search
 from vstore.graphs.shapes import Shape
@@ -32,7 +33,31 @@ def build_index(
     if not len(numbers):
         return IndexData(kind, parameters, {}, {}, 0, len(vectors), 0)
     rows = rows_for(vectors)
-    arrays, facts = build_graph(rows, numbers, plan_codes(rows, numbers, workers), shape, workers)
+    built = build_graph(rows, numbers, plan_codes(rows, numbers, workers), shape, workers)
+    return _index_data(kind, parameters, *built, numbers, vectors)
+
+
+def extend(
+    index: IndexData, vectors: Vectors, numbers: Array, former: Array, workers: Workers
+) -> IndexData:
+    """An index of the numbered rows that keeps the projection and the base's edges of another.
+
+    `former` has each row's number in `index`, or one past what that covers.
+    """
+    heritage = Heritage.of(index.arrays, index.facts["base_nodes"], former, index.covered)
+    plan, shape = settings_of(index.arrays, index.facts)
+    built = build_graph(rows_for(vectors), numbers, plan, shape, workers, heritage)
+    return _index_data(index.kind, index.parameters, *built, numbers, vectors)
+
+
+def _index_data(
+    kind: str,
+    parameters: Mapping[str, int],
+    arrays: Mapping[str, Array],
+    facts: Mapping[str, Any],
+    numbers: Array,
+    vectors: Vectors,
+) -> IndexData:
     walked = sum(arrays[name].nbytes for name in ("codes", "edges", "basis"))
     return IndexData(kind, parameters, facts, arrays, len(numbers), len(vectors), walked)
 

@@ -2,11 +2,11 @@
 
 from vstore.graphs.shapes import inserted_shape
 from vstore.indexes.data import IndexData
-from vstore.indexes.graph import DEFAULT_WIDTH, build_index, method, without
+from vstore.indexes.graph import DEFAULT_WIDTH, build_index, extend, method, without
 from vstore.kernels.workers import Workers
 from vstore.vectors import Array, Vectors
 
-__all__ = ["CONNECTIONS", "CONSTRUCTION_WIDTH", "build", "method", "without"]
+__all__ = ["CONNECTIONS", "CONSTRUCTION_WIDTH", "build", "extend", "method", "without"]
 
 CONNECTIONS = 16
 CONSTRUCTION_WIDTH = 128

@@ -2,12 +2,12 @@
 
 from vstore.graphs.shapes import inserted_shape
 from vstore.indexes.data import IndexData
-from vstore.indexes.graph import DEFAULT_WIDTH, build_index, method, without
+from vstore.indexes.graph import DEFAULT_WIDTH, build_index, extend, method, without
 from vstore.indexes.hnsw import CONNECTIONS, CONSTRUCTION_WIDTH
 from vstore.kernels.workers import Workers
 from vstore.vectors import Array, Vectors
 
-__all__ = ["build", "method", "without"]
+__all__ = ["build", "extend", "method", "without"]
 
 
 def build(

@@ -22,7 +22,6 @@ from langchain_core.vectorstores.utils import maximal_marginal_relevance  # noqa
 
 Filter = Mapping[str, Any] | None
 
-_ROWS_WORTH_AN_INDEX: Final = 4_000
 _TEXT: Final = "text"
 # Takes a document's text when its own metadata has the key `_TEXT`.
 _SPARE_TEXT: Final = "_page_content"
@@ -38,7 +37,7 @@ _SIMILARITIES: Final[dict[str, Callable[[float], float]]] = {
 class VStore(VectorStore):
     """Documents in the store at `path`, which the first write creates.
 
-    Once the store is large enough to gain by an index, a write builds one for this `recall`;
+    The first write builds an index for this `recall`, which then follows the documents;
     None builds none. `metric` (cosine by default) and the other `options` are those of
     `vstore.open`. A `filter` is a vstore filter, and searches also take the other options of
     `Store.search`. A score is a distance, so smaller is nearer.
@@ -116,7 +115,7 @@ class VStore(VectorStore):
             options = {"metric": "cosine", "dim": len(vectors[0]), **self._options}
             self._store = vstore.open(self._path, **options)
         self.store.upsert(names, vectors, rows)
-        self._index_if_due()
+        self._ensure_index()
         return names
 
     def delete(self, ids: list[str] | None = None, **kwargs: Any) -> bool:
@@ -178,8 +177,8 @@ class VStore(VectorStore):
                 self._store = vstore.open(self._path, **self._options)
         return self._store
 
-    def _index_if_due(self) -> None:
-        if self._recall_to_build is not None and len(self.store) >= _ROWS_WORTH_AN_INDEX:
+    def _ensure_index(self) -> None:
+        if self._recall_to_build is not None:
             if not self.store.info().indexes:
                 # The documents are stored, and whoever holds the turn is building already.
                 with suppress(vstore.BusyError):

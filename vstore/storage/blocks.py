@@ -63,12 +63,39 @@ class CheckedBytes:
         for block in set(blocks[np.frombuffer(self._sound, np.uint8)[blocks] == 0].tolist()):
             self._check_block(block)
 
+    def sound_spans(self, starts: Array, stops: Array) -> Array:
+        """For each span of bytes, whether all of its blocks pass their checks."""
+        if not len(starts):
+            return np.ones(0, bool)
+        firsts, ends = starts >> BLOCK_BITS, (stops + BLOCK_BYTES - 1) >> BLOCK_BITS
+        low, high = int(firsts.min()), int(ends.max())
+        firsts, ends, size = firsts - low, ends - low, high - low + 1
+        touching = (
+            np.bincount(firsts, minlength=size) - np.bincount(ends, minlength=size)
+        ).cumsum()
+        sound = np.frombuffer(self._sound, bool)[low:high]
+        for block in np.flatnonzero((touching[:-1] > 0) & ~sound).tolist():
+            self._passes(low + block)
+        failures = np.append(0, np.cumsum(~sound))
+        passed: Array = (failures[firsts] == failures[ends]) | (starts == stops)
+        return passed
+
+    def sums(self) -> Array:
+        """The checksums of the full blocks."""
+        return self._sums
+
     def _check_block(self, block: int) -> None:
+        if not self._passes(block):
+            raise CorruptionError(
+                f"{self.path} fails its checksum in the block at byte {block << BLOCK_BITS}"
+            )
+
+    def _passes(self, block: int) -> bool:
         start = block << BLOCK_BITS
         expected = self._sums.item(block) if block < len(self._sums) else self.extent.last_sum
-        if xxh3_64_intdigest(self._view[start : start + BLOCK_BYTES], block) != expected:
-            raise CorruptionError(f"{self.path} fails its checksum in the block at byte {start}")
-        self._sound[block] = 1
+        passes = xxh3_64_intdigest(self._view[start : start + BLOCK_BYTES], block) == expected
+        self._sound[block] = passes
+        return passes
 
 
 class BlockWriter:

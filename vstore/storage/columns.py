@@ -74,6 +74,19 @@ class StringColumn:
         pair = self._ends.read(middle - INT_BYTES, middle + INT_BYTES)
         return self._strings.read(*_TWO_INTS.unpack(pair))
 
+    def spans(self, positions: Array) -> tuple[Array, Array, Array]:
+        """Where each string starts and stops, and whether it is sound. Damage raises nothing."""
+        ends, length = self._ends.unchecked.view("<i8"), self._strings.extent.length
+        before = np.maximum(positions - 1, 0)
+        stops = ends[positions].clip(0, length)
+        starts = np.minimum(np.where(positions > 0, ends[before], 0).clip(0), stops)
+        sound = self._ends.sound_spans(before * INT_BYTES, (positions + 1) * INT_BYTES)
+        # A column with no bytes needs no offsets.
+        return starts, stops, (sound | (length == 0)) & self._strings.sound_spans(starts, stops)
+
+    def slices(self, starts: Array, stops: Array) -> list[memoryview]:
+        return list(map(self._bytes.__getitem__, map(slice, starts.tolist(), stops.tolist())))
+
     def _check_run(self, run: int) -> None:
         """Only a short run is checked whole. Damage in it is left to the reads that meet it."""
         first, stop = run << _RUN_BITS, min((run + 1) << _RUN_BITS, len(self._offsets))

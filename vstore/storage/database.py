@@ -31,6 +31,15 @@ def _checksum(key: bytes, value: bytes) -> bytes:
     return xxh3_64_digest(value, xxh3_64_intdigest(key))
 
 
+def checked_value(path: str, key: bytes, stored: bytes | memoryview | None) -> bytes:
+    if stored is None:
+        raise CorruptionError(f"{path} has lost its entry {key!r}")
+    value = bytes(stored[_SUM_BYTES:])
+    if _checksum(key, value) != stored[:_SUM_BYTES]:
+        raise CorruptionError(f"{path} fails its checksum in the entry {key!r}")
+    return value
+
+
 class Database:
     """One environment, opened on demand. LMDB allows a process only one for each folder."""
 
@@ -65,7 +74,7 @@ class Database:
 
         def attempt() -> T:
             with self._reading, self._open().begin() as transaction:
-                return job(lambda key: self._checked(key, transaction.get(key)))
+                return job(lambda key: checked_value(self.path, key, transaction.get(key)))
 
         return self._retrying(attempt)
 
@@ -83,7 +92,7 @@ class Database:
                     environment.reader_check()  # A killed reader keeps pages from being reused.
                 with environment.begin(write=True) as transaction:
                     for key, value in expected.items():
-                        if self._checked(key, transaction.get(key)) != value:
+                        if checked_value(self.path, key, transaction.get(key)) != value:
                             raise CorruptionError(f"{self.path} changed outside the write lock")
                     for key in stale:
                         transaction.delete(key)
@@ -91,14 +100,6 @@ class Database:
                         transaction.put(key, _checksum(key, value) + value)
 
         self._retrying(attempt)
-
-    def _checked(self, key: bytes, stored: bytes | memoryview | None) -> bytes:
-        if stored is None:
-            raise CorruptionError(f"{self.path} has lost its entry {key!r}")
-        value = bytes(stored[_SUM_BYTES:])
-        if _checksum(key, value) != stored[:_SUM_BYTES]:
-            raise CorruptionError(f"{self.path} fails its checksum in the entry {key!r}")
-        return value
 
     def _retrying(self, attempt: Callable[[], T]) -> T:
         while True:

@@ -1,7 +1,10 @@
 """Creating a store's folder, and clearing it of what no commit refers to."""
 
 import os
-from contextlib import suppress
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from vstore.errors import CorruptionError, InvalidInputError, StorageError
 from vstore.storage import files
@@ -10,44 +13,78 @@ from vstore.storage.columns import SUMS_SUFFIX
 from vstore.storage.database import DATA_FILE, LOCK_FILE
 from vstore.storage.journal import write_first_commit
 from vstore.storage.locks import file_lock
-from vstore.storage.manifest import Manifest
+from vstore.storage.manifest import COLUMNS, Manifest
 from vstore.storage.marker import MARKER_FILE, write_marker
+from vstore.storage.spare import SPARE_FILE
 
 # The marker has this name until the store is complete.
-_NEW_MARKER_FILE = MARKER_FILE + ".new"
+NEW_MARKER_FILE = MARKER_FILE + ".new"
+# The holder of the maintenance lock prepares files here, out of the way of writers' sweeps.
+WORK_FOLDER = "vstore.work"
+# The files that are put in place under the write lock, and those made under the maintenance lock.
+ROW_FILES = re.compile(rf"\d+\.({'|'.join(COLUMNS)})(\.sums)?|[0-9a-f]{{16}}\.(lookup|postings)")
+INDEX_FILES = re.compile(r"[0-9a-f]{16}\.index")
+_FIXED_NAMES = {NEW_MARKER_FILE, DATA_FILE, LOCK_FILE, SPARE_FILE}
 # Present at the root of a volume that is otherwise empty.
 _IGNORED_NAMES = {"lost+found"}
 
 
-def is_store(folder: str) -> bool:
-    if os.path.isfile(os.path.join(folder, MARKER_FILE)):
-        return True
+def has_store_files(folder: str) -> bool:
+    """Whether a store is there, sound or not."""
     with suppress(OSError):
-        names = os.listdir(folder)
-        if MARKER_FILE in names:
-            return os.path.isfile(os.path.join(folder, MARKER_FILE))
-        if DATA_FILE in names and any(name.endswith(".vectors") for name in names):
-            raise CorruptionError(f"{os.path.join(folder, MARKER_FILE)} is missing")
-    return False
+        names = set(os.listdir(folder))
+        if {DATA_FILE, SPARE_FILE} <= names and NEW_MARKER_FILE not in names:
+            return True
+    # Asked last, since a creator may have renamed its marker during the listing.
+    return os.path.isfile(os.path.join(folder, MARKER_FILE))
+
+
+def is_store(folder: str) -> bool:
+    marker = os.path.join(folder, MARKER_FILE)
+    if not has_store_files(folder):
+        return False
+    if not os.path.isfile(marker):
+        raise CorruptionError(f"{marker} is missing")
+    return True
 
 
 def create_store(folder: str, manifest: Manifest, timeout: float) -> None:
     """Returns once a store is there: this one, or that of a creator who came first."""
+    with creating(folder, timeout) as is_vacant:
+        if is_vacant:
+            finish_creation(folder, manifest, ())
+
+
+@contextmanager
+def creating(folder: str, timeout: float) -> Iterator[bool]:
+    """The turn to fill a new store's folder; False if a store is there. A failure empties it."""
     if os.path.lexists(folder) and not os.path.isdir(folder):
         raise InvalidInputError(f"expected a store or an empty folder; {folder} is a file")
     with files.storage_errors("create", folder):
         _make_folders(folder)
         with file_lock(folder, timeout, "creation"):
             if is_store(folder):
+                yield False
                 return
             _clear_unfinished_creation(folder)
-            new_marker = os.path.join(folder, _NEW_MARKER_FILE)
-            write_marker(new_marker)
-            files.sync(folder)
-            write_first_commit(folder, manifest)
-            files.sync(folder)
-            os.rename(new_marker, os.path.join(folder, MARKER_FILE))
-            files.sync(folder)
+            new_marker = os.path.join(folder, NEW_MARKER_FILE)
+            try:
+                write_marker(new_marker)
+                files.sync(folder)
+                yield True
+            finally:
+                if os.path.exists(new_marker):
+                    with suppress(OSError, InvalidInputError):
+                        _clear_unfinished_creation(folder)
+                        os.remove(new_marker)
+
+
+def finish_creation(folder: str, manifest: Manifest, tail: Sequence[bytes]) -> None:
+    """The files that the manifest lists are synced already."""
+    write_first_commit(folder, 0, manifest, tail)
+    files.sync(folder)
+    os.rename(os.path.join(folder, NEW_MARKER_FILE), os.path.join(folder, MARKER_FILE))
+    files.sync(folder)
 
 
 def _make_folders(folder: str) -> None:
@@ -61,40 +98,57 @@ def _make_folders(folder: str) -> None:
 
 def _clear_unfinished_creation(folder: str) -> None:
     names = set(os.listdir(folder)) - _IGNORED_NAMES
-    ours = {_NEW_MARKER_FILE, DATA_FILE, LOCK_FILE} if _NEW_MARKER_FILE in names else set()
-    if names - ours:
-        raise InvalidInputError(
-            f"expected a store or an empty folder; {folder} holds {min(names - ours)!r}"
-        )
-    for name in names - {_NEW_MARKER_FILE}:
+    for name in sorted(names):
+        is_ours = name in _FIXED_NAMES or ROW_FILES.fullmatch(name) or INDEX_FILES.fullmatch(name)
+        if not (is_ours and NEW_MARKER_FILE in names):
+            raise InvalidInputError(f"expected a store or an empty folder; {folder} holds {name!r}")
+    for name in names - {NEW_MARKER_FILE}:
         os.remove(os.path.join(folder, name))
 
 
+def clear_work(folder: str) -> None:
+    shutil.rmtree(os.path.join(folder, WORK_FOLDER), ignore_errors=True)
+
+
+def new_work_folder(folder: str) -> str:
+    """An empty folder that lasts until `clear_work`. The caller holds the maintenance lock."""
+    path = os.path.join(folder, WORK_FOLDER, files.unique_name(""))
+    with files.storage_errors("create", path):
+        os.makedirs(path)
+    return path
+
+
+def move_files(source: str, folder: str, names: Sequence[str]) -> None:
+    """The files are synced already. Their new names are when this returns."""
+    with files.storage_errors("move files into", folder):
+        for name in names:
+            os.rename(os.path.join(source, name), os.path.join(folder, name))
+    files.sync(folder)
+
+
 def remove_files(folder: str, names: set[str]) -> None:
-    for name in names:
+    for name in sorted(names):
         with suppress(OSError):  # A later sweep tries again.
             os.remove(os.path.join(folder, name))
 
 
-def remove_unlisted(folder: str, manifest: Manifest, suffix: str) -> None:
-    """The caller holds the lock under which files with this suffix are made."""
+def remove_unlisted(folder: str, listed: set[str], pattern: re.Pattern[str]) -> None:
+    """The caller holds the lock under which such files are made."""
     with suppress(OSError):
-        names = {name for name in os.listdir(folder) if name.endswith(suffix)}
-        remove_files(folder, names - manifest.array_files())
+        names = set(filter(pattern.fullmatch, os.listdir(folder)))
+        remove_files(folder, names - listed)
 
 
-def trim_columns(folder: str, manifest: Manifest, columns: tuple[str, ...]) -> None:
+def trim_columns(folder: str, manifest: Manifest) -> None:
     """Gives back the space past the committed lengths. The caller holds the write lock."""
     with suppress(OSError, StorageError):
         sizes = files.file_sizes(folder)
-        for column in columns:
+        for column in COLUMNS:
             extent = manifest.columns.get(column, Extent())
             data_file = manifest.column_file(column)
             for name, length in (
                 (data_file, extent.length),
                 (data_file + SUMS_SUFFIX, extent.full_blocks * SUM_BYTES),
             ):
-                if name in sizes and not length:
-                    os.remove(os.path.join(folder, name))
-                elif sizes.get(name, 0) > length:
+                if sizes.get(name, 0) > length:
                     os.truncate(os.path.join(folder, name), length)

@@ -17,13 +17,14 @@ from vstore.storage import files
 from vstore.storage.database import DATA_FILE, Database, Get
 from vstore.storage.manifest import Manifest
 from vstore.storage.marker import Marker
+from vstore.storage.spare import write_spare
 
 _HEAD_KEY = b"head"
-_MANIFEST_KEY = b"manifest"
+MANIFEST_KEY = b"manifest"
 _HEAD = struct.Struct("<QQQ")
 
 
-def _tail_key(position: int) -> bytes:
+def tail_key(position: int) -> bytes:
     return b"tail" + position.to_bytes(4, "big")
 
 
@@ -41,16 +42,24 @@ class News(NamedTuple):
     changes: list[bytes]
 
 
-def write_first_commit(folder: str, manifest: Manifest) -> None:
+def read_head(get: Get) -> Head:
+    return Head(*_HEAD.unpack(get(_HEAD_KEY)))
+
+
+def write_first_commit(folder: str, commit: int, manifest: Manifest, tail: Sequence[bytes]) -> None:
+    puts = {tail_key(n): change for n, change in enumerate(tail)}
+    puts |= {_HEAD_KEY: _HEAD.pack(commit, commit, len(tail)), MANIFEST_KEY: manifest.encode()}
     database = Database.acquire(folder, object())
     try:
-        database.write({}, {_HEAD_KEY: _HEAD.pack(0, 0, 0), _MANIFEST_KEY: manifest.encode()}, ())
+        database.write({}, puts, ())
     finally:
         database.release()
+    write_spare(folder, commit, puts[MANIFEST_KEY])
 
 
 class Journal:
     def __init__(self, folder: str) -> None:
+        self._folder = folder
         self.marker = Marker(folder)
         # LMDB would take a missing or empty file for a new one, and crash on a short one.
         files.require_size(os.path.join(folder, DATA_FILE), max(self.marker.finished()[1], 1))
@@ -60,13 +69,13 @@ class Journal:
 
     def read(self, known: Head | None) -> News:
         def read_news(get: Get) -> News:
-            head = Head(*_HEAD.unpack(get(_HEAD_KEY)))
+            head = read_head(get)
             manifest, start = None, 0
             if known and known.manifest_commit == head.manifest_commit:
                 start = known.tail_length
             else:
-                manifest = Manifest.decode(get(_MANIFEST_KEY))
-            return News(head, manifest, [get(_tail_key(n)) for n in range(start, head.tail_length)])
+                manifest = Manifest.decode(get(MANIFEST_KEY))
+            return News(head, manifest, [get(tail_key(n)) for n in range(start, head.tail_length)])
 
         finished, _ = self.marker.finished()
         news = self._database.read(read_news)
@@ -83,13 +92,15 @@ class Journal:
         """Keeps the first `kept` changes of the tail and adds `changes`. Needs the write lock."""
         number = last.commit + 1
         head = Head(number, number if manifest else last.manifest_commit, kept + len(changes))
-        puts = {_tail_key(n): change for n, change in enumerate(changes, kept)}
+        puts = {tail_key(n): change for n, change in enumerate(changes, kept)}
         puts[_HEAD_KEY] = _HEAD.pack(*head)
         if manifest:
-            puts[_MANIFEST_KEY] = manifest.encode()
+            puts[MANIFEST_KEY] = manifest.encode()
         self.marker.note_begun(number)
-        stale = map(_tail_key, range(head.tail_length, last.tail_length))
+        stale = map(tail_key, range(head.tail_length, last.tail_length))
         self._database.write({_HEAD_KEY: _HEAD.pack(*last)}, puts, stale)
-        with suppress(StorageError, OSError):  # The commit stands, with or without its note.
+        with suppress(StorageError, OSError):  # The commit stands, with or without its notes.
             self.marker.note_finished(number, os.path.getsize(self._database.path))
+            if manifest:
+                write_spare(self._folder, number, puts[MANIFEST_KEY])
         return head

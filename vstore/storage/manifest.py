@@ -9,8 +9,15 @@ import msgpack
 from vstore.metrics import Metric
 from vstore.storage.arrays import ArrayFileEntry
 from vstore.storage.blocks import Extent
+from vstore.storage.columns import SUMS_SUFFIX
 
 IdKind = Literal["int", "str"]
+UpkeepMode = Literal["auto", "manual"]
+COLUMNS = (
+    *("vectors", "keys", "names", "names-ends", "metadata", "metadata-ends"),  # For each row.
+    *("revised", "revisions", "revisions-ends"),  # For each change of a row's metadata.
+    *("deleted", "departed"),
+)
 
 
 class PartEntry(NamedTuple):
@@ -43,6 +50,13 @@ class IndexEntry:
     recall: float | None
     # Rungs of measured recall, as `engine.curves` describes.
     curve: Sequence[Any]
+    upkeep: UpkeepMode
+    # How many stored rows could be read in the time of a search: now, and after the last build.
+    search_cost: float
+    trained_cost: float
+    # The rows added or dropped since the last build, and since the curve was measured.
+    untrained: int = 0
+    uncalibrated: int = 0
 
 
 @dataclass(frozen=True)
@@ -64,10 +78,23 @@ class Manifest:
     def column_file(self, column: str) -> str:
         return f"{self.generation}.{column}"
 
+    def array_entries(self) -> list[ArrayFileEntry]:
+        lookups = [part for parts in self.lookups.values() for part in parts]
+        postings = [part.file for parts in self.parts.values() for part in parts]
+        return [*lookups, *postings, *(index.file for index in self.indexes.values())]
+
     def array_files(self) -> set[str]:
-        lookups = {part.name for parts in self.lookups.values() for part in parts}
-        postings = {part.file.name for parts in self.parts.values() for part in parts}
-        return lookups | postings | {index.file.name for index in self.indexes.values()}
+        return {entry.name for entry in self.array_entries()}
+
+    def files(self) -> set[str]:
+        """Every file that holds committed bytes."""
+        names = self.array_files()
+        for column, extent in self.columns.items():
+            if extent.length:
+                names.add(self.column_file(column))
+            if extent.full_blocks:
+                names.add(self.column_file(column) + SUMS_SUFFIX)
+        return names
 
     def encode(self) -> bytes:
         indexes = {name: vars(index) for name, index in self.indexes.items()}

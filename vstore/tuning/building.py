@@ -7,20 +7,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from vstore.engine.curves import USUAL_K, rung_for
+from vstore.engine.curves import USUAL_K, Rung, rung_for
 from vstore.engine.engine import Engine
-from vstore.engine.planner import named_index
-from vstore.engine.saved_index import INDEX_SUFFIX, QUERIES_ARRAY
+from vstore.engine.planner import named_index, searcher_for
+from vstore.engine.saved_index import INDEX_SUFFIX, QUERIES_ARRAY, SavedIndex
 from vstore.engine.snapshot import Snapshot
 from vstore.errors import InvalidInputError
 from vstore.indexes import registry
+from vstore.indexes.data import IndexData
 from vstore.kernels.workers import Workers
 from vstore.records import IndexInfo
 from vstore.storage import files
 from vstore.storage.arrays import write_arrays
-from vstore.storage.manifest import IndexEntry
+from vstore.storage.manifest import IndexEntry, UpkeepMode
 from vstore.tuning.calibration import MOST_QUERIES, measure_curve
 from vstore.tuning.choosing import Built, choose
+from vstore.tuning.freshness import Lag
 from vstore.vectors import Array
 
 DEFAULT_RECALL = 0.95
@@ -37,33 +39,48 @@ class Request:
     # None where there is nothing to calibrate: the kind is exact, or the effort is fixed.
     recall: float | None
     queries: Array | None
+    upkeep: UpkeepMode
 
 
 def check_request(
-    kind: str, dim: int, parameters: Mapping[str, Any], recall: float | None, queries: Array | None
+    kind: str,
+    dim: int,
+    parameters: Mapping[str, Any],
+    recall: float | None,
+    queries: Array | None,
+    upkeep: UpkeepMode = "auto",
 ) -> Request:
+    if not isinstance(upkeep, str) or upkeep not in ("auto", "manual"):
+        raise InvalidInputError(f"upkeep must be 'auto' or 'manual'; got {upkeep!r}")
     checked = registry.check_parameters(kind, dim, parameters)
     knob = registry.KINDS.get(kind, registry.AUTO).effort
     if knob in checked and recall is not None:
         raise InvalidInputError(f"give recall or {knob}, which fixes the effort; got both")
     if (knob is None and kind != "auto") or knob in checked:
-        return Request(kind, checked, None, None)
+        return Request(kind, checked, None, None, upkeep)
     if queries is not None:
         queries = queries[:: -(-len(queries) // MOST_QUERIES)].copy()
-    return Request(kind, checked, recall or DEFAULT_RECALL, queries)
+    return Request(kind, checked, recall or DEFAULT_RECALL, queries, upkeep)
 
 
 def build(engine: Engine, name: str, request: Request | None, workers: Workers) -> IndexInfo:
-    """Without a request, repeats the one that built the index of this name."""
-    with engine.maintaining():
-        snapshot = engine.current()
-        entry = _build_and_save(snapshot, request or _saved_request(snapshot, name), workers)
-        with engine.writing() as draft:
-            manifest = draft.snapshot.manifest
-            draft.set_manifest(replace(manifest, indexes={**manifest.indexes, name: entry}))
-            built = describe(draft.snapshot, name)
+    """Without a request, repeats the index's last. The caller holds the maintenance lock."""
+    snapshot = engine.unchecked()
+    request = request or saved_request(named_index(snapshot, name))
+    entry = build_and_save(engine.folder, snapshot, request, workers)
+    built = describe(publish(engine, name, entry, workers), name)
     _log.info("built the %s index %r in %.2f s", built.kind, name, built.build_seconds)
     return built
+
+
+def publish(
+    engine: Engine, name: str, entry: IndexEntry, workers: Workers, unless_dropped: bool = False
+) -> Snapshot:
+    with engine.writing(workers.progress) as draft:
+        manifest = draft.snapshot.manifest
+        if name in manifest.indexes or not unless_dropped:
+            draft.set_manifest(replace(manifest, indexes={**manifest.indexes, name: entry}))
+        return draft.snapshot
 
 
 def drop(engine: Engine, name: str) -> None:
@@ -77,6 +94,7 @@ def drop(engine: Engine, name: str) -> None:
 def describe(snapshot: Snapshot, name: str) -> IndexInfo:
     saved = snapshot.indexes[name]
     entry = saved.entry
+    lag = Lag.of(snapshot, entry)
     return IndexInfo(
         kind=entry.kind,
         parameters=dict(entry.parameters),
@@ -87,54 +105,77 @@ def describe(snapshot: Snapshot, name: str) -> IndexInfo:
         disk_bytes=entry.file.disk_bytes,
         full_vectors_bytes=entry.rows * snapshot.row_bytes,
         damaged=saved.problem is not None,
+        upkeep=entry.upkeep,
+        newer_rows=lag.newer,
+        deleted_rows=lag.dead,
     )
 
 
-def _saved_request(snapshot: Snapshot, name: str) -> Request:
-    saved = named_index(snapshot, name)
-    entry = saved.entry
-    queries = saved.sample_queries()
-    return Request(entry.asked_kind, entry.asked_parameters, entry.asked_recall, queries)
+def saved_request(saved: SavedIndex) -> Request:
+    entry, queries = saved.entry, saved.sample_queries()
+    return Request(
+        entry.asked_kind, entry.asked_parameters, entry.asked_recall, queries, entry.upkeep
+    )
 
 
-def _build_calibrated(snapshot: Snapshot, request: Request, workers: Workers) -> Built:
+def calibrated(snapshot: Snapshot, index: IndexData, request: Request, workers: Workers) -> Built:
+    if request.recall is None or not registry.KINDS[index.kind].effort:
+        return Built(index, [])
+    return Built(index, measure_curve(snapshot, index, request.queries, request.recall, workers))
+
+
+def build_and_save(folder: str, live: Snapshot, request: Request, workers: Workers) -> IndexEntry:
+    start, snapshot = time.perf_counter(), live.detached()
     vectors, rows = snapshot.vectors(checked=True), snapshot.live_rows()
 
     def build_kind(kind: str, parameters: Mapping[str, int]) -> Built:
         index = registry.build_index(kind, vectors, rows, parameters, workers)
-        if request.recall is None or not registry.KINDS[kind].effort:
-            return Built(index, [])
-        return Built(
-            index, measure_curve(snapshot, index, request.queries, request.recall, workers)
-        )
+        return calibrated(snapshot, index, request, workers)
 
     if request.kind == "auto":
-        return choose(snapshot, request.parameters, request.recall or DEFAULT_RECALL, build_kind)
-    return build_kind(request.kind, request.parameters)
+        built = choose(snapshot, request.parameters, request.recall or DEFAULT_RECALL, build_kind)
+    else:
+        built = build_kind(request.kind, request.parameters)
+    entry = save(folder, snapshot, built, request, workers)
+    return replace(entry, build_seconds=time.perf_counter() - start)
 
 
-def _build_and_save(live: Snapshot, request: Request, workers: Workers) -> IndexEntry:
-    start = time.perf_counter()
-    # A copy with caches of its own, so that they do not keep the unsaved index in memory.
-    snapshot = live.with_tail(live.head, live.tail)
-    built = _build_calibrated(snapshot, request, workers)
+def _default_rung(built: Built, request: Request) -> Rung | None:
+    """None for an exact kind, and where the index falls short so that searches are exact."""
+    if request.recall is not None:
+        return rung_for(built.curve, request.recall, USUAL_K)
+    knob = registry.KINDS[built.index.kind].effort
+    return Rung(USUAL_K, built.index.parameters[knob], 0, 0) if knob else None
+
+
+def search_cost(snapshot: Snapshot, built: Built, request: Request) -> float:
+    """How many stored rows could be read in the time of a usual search."""
+    searcher, rung = searcher_for(snapshot.detached(), built.index), _default_rung(built, request)
+    if rung is None and searcher.method.knob:
+        return snapshot.live
+    return float(min(searcher.cost(searcher.method, rung.effort if rung else 0), snapshot.live))
+
+
+def save(
+    folder: str, snapshot: Snapshot, built: Built, request: Request, workers: Workers
+) -> IndexEntry:
     index, curve = built.index, built.curve
     parameters, arrays = dict(index.parameters), dict(index.arrays)
     knob = registry.KINDS[index.kind].effort
     recall = None if knob else 1.0
     if knob and request.recall is not None:
-        rung = rung_for(curve, request.recall, USUAL_K)
-        # Without a rung, searches are exact.
+        rung = _default_rung(built, request)
         recall = rung.measured if rung else 1.0
         parameters[knob] = rung.effort if rung else parameters[knob]
     if request.queries is not None:
         arrays[QUERIES_ARRAY] = request.queries
 
     workers.report("saving", 0, 1)
-    file = write_arrays(snapshot.filed.folder, INDEX_SUFFIX, arrays)
+    file = write_arrays(folder, INDEX_SUFFIX, arrays)
     # The commit syncs it too, but by then other writers are waiting.
-    files.sync(os.path.join(snapshot.filed.folder, file.name))
+    files.sync(os.path.join(folder, file.name))
     workers.report("saving", 1, 1)
+    cost = search_cost(snapshot, built, request)
     return IndexEntry(
         file=file,
         kind=index.kind,
@@ -143,10 +184,13 @@ def _build_and_save(live: Snapshot, request: Request, workers: Workers) -> Index
         rows=index.rows,
         covered=index.covered,
         search_bytes=index.search_bytes,
-        build_seconds=time.perf_counter() - start,
+        build_seconds=0,
         asked_kind=request.kind,
         asked_parameters=request.parameters,
         asked_recall=request.recall,
         recall=recall,
         curve=curve,
+        upkeep=request.upkeep,
+        search_cost=cost,
+        trained_cost=cost,
     )

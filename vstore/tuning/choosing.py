@@ -6,7 +6,7 @@ The times below are rough, in nanoseconds on one core. Only their ratios matter.
 import itertools
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Final
 
@@ -32,7 +32,7 @@ _SMALLEST_NODE_BYTES: Final = 196
 @dataclass(frozen=True)
 class Built:
     index: IndexData
-    curve: list[Rung]
+    curve: Sequence[Rung]
 
     @property
     def size(self) -> int:

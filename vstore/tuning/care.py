@@ -1,0 +1,77 @@
+"""The jobs that look after a store: a round of upkeep, compaction, and repair."""
+
+import logging
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+
+from vstore.engine import compaction
+from vstore.engine.engine import Engine
+from vstore.engine.integrity import examine
+from vstore.engine.salvage import Losses, salvage
+from vstore.engine.snapshot import Snapshot
+from vstore.kernels.workers import Workers
+from vstore.records import Repair
+from vstore.storage.folder import clear_work
+from vstore.storage.locks import file_lock
+from vstore.storage.manifest import IndexEntry
+from vstore.storage.recovery import rebuild_journal, write_turn
+from vstore.tuning import building
+from vstore.tuning.following import follow
+from vstore.tuning.freshness import Due
+from vstore.vectors import Array
+
+_log = logging.getLogger(__name__)
+
+
+def _reindex(
+    folder: str, workers: Workers, copied: Snapshot, copy: Snapshot, former: Array
+) -> dict[str, IndexEntry]:
+    indexes = copied.indexes.items()
+    return {name: follow(folder, saved, copy, former, workers) for name, saved in indexes}
+
+
+def do_round(engine: Engine, find_due: Callable[[Snapshot], Due], workers: Workers) -> None:
+    """The caller holds the maintenance lock."""
+    due = find_due(engine.current())
+    if due.compaction:
+        compaction.compact(engine, workers, partial(_reindex, engine.folder, workers))
+        _log.info("compacted %s", engine.folder)
+        return
+    for name in due.indexes:
+        snapshot = engine.unchecked()
+        if name in snapshot.indexes:
+            rows = snapshot.live_rows()
+            entry = follow(engine.folder, snapshot.indexes[name], snapshot, rows, workers)
+            building.publish(engine, name, entry, workers, unless_dropped=True)
+            _log.info("brought the index %r up to date", name)
+
+
+def any_garbage(snapshot: Snapshot) -> Due:
+    return Due(compaction.has_garbage(snapshot), [])
+
+
+def repair(folder: str, timeout: float, workers: Workers) -> Repair:
+    """Takes a folder, not a handle, because a damaged store may not open."""
+    losses, notes = Losses(), []
+    with file_lock(folder, timeout, "build", workers.progress):
+        try:
+            findings = examine(folder, timeout, workers)
+            problems = findings.all_problems()
+            if findings.journal_problem:
+                with write_turn(folder, timeout):
+                    notes = rebuild_journal(folder)
+                findings = examine(folder, timeout, workers)
+                problems += findings.all_problems()
+            damaged = findings.damaged_indexes()
+            rebuilt = damaged
+            if len(damaged) < len(findings.problems):
+                with write_turn(folder, timeout):
+                    losses = salvage(folder, workers, partial(_reindex, folder, workers))
+                rebuilt, damaged = list(findings.index_names.values()), []
+            with closing(Engine(folder, False, timeout, workers.threads, warns=False)) as engine:
+                do_round(engine, lambda _: Due(False, damaged), workers)
+                engine.sweep()
+        finally:
+            clear_work(folder)
+    return Repair(problems, rebuilt, losses.ids, losses.nameless, losses.file, notes + losses.notes)

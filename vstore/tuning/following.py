@@ -1,0 +1,70 @@
+"""Brings an index up to date with the rows: by extending a copy of it, or by building anew."""
+
+from dataclasses import replace
+from typing import Final
+
+from vstore.engine.saved_index import SavedIndex
+from vstore.engine.snapshot import Snapshot
+from vstore.indexes.registry import implementation
+from vstore.kernels.workers import Workers
+from vstore.storage.manifest import IndexEntry
+from vstore.tuning import building
+from vstore.tuning.choosing import Built
+from vstore.vectors import Array
+
+# An index of fewer rows builds in a moment.
+_FEWEST_ROWS: Final = 4096
+# As shares of an index's rows. A build is quicker than taking in so many changes at once,
+_MOST_AT_ONCE: Final = 1 / 4
+# its codes are trained again after so many, which is by the time that the rows have doubled,
+_RETRAINING: Final = 1 / 2
+# and its recall is measured again after so many.
+_RECALIBRATION: Final = 1 / 100
+# The data has drifted when the asked recall takes this many times as long as after the build.
+_DRIFT: Final = 1.4
+
+
+def follow(
+    folder: str, saved: SavedIndex, snapshot: Snapshot, former: Array, workers: Workers
+) -> IndexEntry:
+    """Saves in `folder` an index of the live rows, which `saved` knows by the `former` numbers."""
+    request = building.saved_request(saved)
+    extended = _extended(saved, snapshot, former, request, workers)
+    if extended is None:
+        return building.build_and_save(folder, snapshot, request, workers)
+    built, changes = extended
+    entry, uncalibrated = saved.entry, saved.entry.uncalibrated + changes
+    return replace(
+        building.save(folder, snapshot, built, request, workers),
+        build_seconds=entry.build_seconds,
+        untrained=entry.untrained + changes,
+        uncalibrated=uncalibrated if built.curve is entry.curve else 0,
+        trained_cost=entry.trained_cost,
+    )
+
+
+def _extended(
+    saved: SavedIndex,
+    snapshot: Snapshot,
+    former: Array,
+    request: building.Request,
+    workers: Workers,
+) -> tuple[Built, int] | None:
+    """The extended index and the changes that it took in; None where a build is better."""
+    entry, extend = saved.entry, getattr(implementation(saved.entry.kind), "extend", None)
+    kept = int(former.searchsorted(entry.covered))
+    changes = len(former) + entry.rows - 2 * kept
+    is_small_step = changes <= _MOST_AT_ONCE * entry.rows and entry.rows >= _FEWEST_ROWS
+    if not (extend and is_small_step and entry.untrained + changes <= _RETRAINING * len(former)):
+        return None
+    if (earlier := saved.checked_data()) is None:
+        return None
+    snapshot = snapshot.detached()
+    index = extend(earlier, snapshot.vectors(checked=True), snapshot.live_rows(), former, workers)
+    built = Built(index, entry.curve)
+    if entry.uncalibrated + changes > _RECALIBRATION * entry.rows:
+        built = building.calibrated(snapshot, index, request, workers)
+    has_drifted = building.search_cost(snapshot, built, request) > _DRIFT * entry.trained_cost
+    if has_drifted or built.size > request.parameters.get("max_bytes", built.size):
+        return None
+    return built, changes
