@@ -87,11 +87,15 @@ def _score_neighbours(
     close_scratch(scratch)
 
 
-def meet_neighbours(rows: Rows, numbers: Array, workers: Workers) -> tuple[Array, Array]:
-    """A few of the rows in working form, and each one's nearest others as `found` describes."""
+def meet_neighbours(
+    rows: Rows, numbers: Array, workers: Workers, stride: int = 1
+) -> tuple[Array, Array]:
+    """A few rows in working form, and their nearest of every `stride` others, as `found`."""
     own = numbers[:: 1 + len(numbers) // _PILOTS]
     vectors = working_matrix(rows, own)
-    met = np.setdiff1d(numbers[:: 1 + len(numbers) * rows.dim // _PILOT_VALUES], own, True)
+    met = np.setdiff1d(numbers[:: 1 + len(numbers) * rows.dim // _PILOT_VALUES], own, True)[
+        ::stride
+    ]
     queries = np.ascontiguousarray(vectors[:, : rows.dim])
     return vectors, nearest_rows(rows, met, queries, _NEIGHBOURS, Workers(workers.threads))
 

@@ -1,6 +1,7 @@
 """The fastest graph: its base is linked from nearly exact neighbours, under a few thin layers."""
 
-from vstore.graphs.shapes import dense_shape, usual_degree
+from vstore.graphs.shapes import dense_shape
+from vstore.graphs.survey import survey
 from vstore.indexes.data import IndexData
 from vstore.indexes.graph import DEFAULT_WIDTH, build_index, method, without
 from vstore.kernels.rows import rows_for
@@ -18,6 +19,9 @@ def build(
     ef_search: int = DEFAULT_WIDTH,
     seed: int = 0,
 ) -> IndexData:
-    degree = degree or usual_degree(rows_for(vectors), rows, workers)
+    usual_degree, thinning = survey(rows_for(vectors), rows, workers)
+    degree = degree or usual_degree
     parameters = {"degree": degree, "ef_search": ef_search, "seed": seed}
-    return build_index("qgraph", parameters, dense_shape(degree, seed), vectors, rows, workers)
+    return build_index(
+        "qgraph", parameters, dense_shape(degree, seed, thinning), vectors, rows, workers
+    )
