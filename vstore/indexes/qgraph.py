@@ -3,12 +3,12 @@
 from vstore.graphs.shapes import dense_shape
 from vstore.graphs.survey import survey
 from vstore.indexes.data import IndexData
-from vstore.indexes.graph import DEFAULT_WIDTH, build_index, method, without
+from vstore.indexes.graph import DEFAULT_WIDTH, build_index, extend, method, without
 from vstore.kernels.rows import rows_for
 from vstore.kernels.workers import Workers
 from vstore.vectors import Array, Vectors
 
-__all__ = ["build", "method", "without"]
+__all__ = ["build", "extend", "method", "without"]
 
 
 def build(
