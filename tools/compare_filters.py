@@ -139,7 +139,7 @@ def changing_table(store: Ours, corpus: Corpus) -> str:
 
 
 def call_table(path: Path, corpus: Corpus) -> str:
-    """Median microseconds, each call with a filter never seen before. Works on a copy."""
+    """Median microseconds, each call with a filter that the store does not remember. Works on a copy."""
     count, rows = len(corpus.base), []
     filters = {
         "one tenant": lambda n: {"tenant": f"tenant-{n}"},
@@ -154,6 +154,9 @@ def call_table(path: Path, corpus: Corpus) -> str:
         with vstore.open(scratch) as store:
             for label, draw in filters.items():
                 counts = [timed(store.count, draw(n))[1] for n in range(_WRITES)]
+                # Maps the copy's pages, which a process does only once.
+                for n, query in enumerate(corpus.queries[:_WRITES], _WRITES):
+                    store.search(query, where=draw(n))
                 searches = []
                 for n, query in enumerate(corpus.queries[:_WRITES], _WRITES):
                     store.upsert(str(n), corpus.base[n], store.get(str(n)).metadata)

@@ -104,7 +104,7 @@ def encode_plain_rows(rows: list[Any]) -> list[bytes] | None:
         return None
     for _ in range(_PLAIN_DEPTH):
         size += sum(map(len, dicts)) + sum(map(len, lists))
-        if size > _PLAIN_VALUES or not set(map(type, chain.from_iterable(dicts))) <= {str}:
+        if size > _PLAIN_VALUES or not set(map(type, set().union(*dicts))) <= {str}:
             return None
         values = [*chain.from_iterable(map(dict.values, dicts)), *chain.from_iterable(lists)]
         types = set(map(type, values)) - _SCALARS
