@@ -139,7 +139,7 @@ def changing_table(store: Ours, corpus: Corpus) -> str:
 
 
 def call_table(path: Path, corpus: Corpus) -> str:
-    """Median microseconds, each call with a filter that the store does not remember. Works on a copy."""
+    """Median microseconds, with filters that the store does not remember. Works on a copy."""
     count, rows = len(corpus.base), []
     filters = {
         "one tenant": lambda n: {"tenant": f"tenant-{n}"},

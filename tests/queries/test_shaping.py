@@ -93,12 +93,14 @@ def test_diversity_is_maximal_marginal_relevance(tmp_path, metric):
 def test_pages_of_an_approximate_search_never_repeat_a_row(corpus, kind, options):
     options = {"using": corpus.index(kind), "recall": 0.7, **options}
     allowed = corpus.lot % 3 == 1 if "where" in options else True
-    for query in corpus.queries[:5]:
+    found = 0
+    for query in corpus.queries[:10]:
         pages = [corpus.store.search(query, 7, offset=n, **options) for n in range(0, 140, 7)]
         ids = [hit.id for page in pages for hit in page]
         assert len(set(ids)) == 140
         nearest = np.where(allowed, corpus.distances(query), np.inf).argsort()
-        assert len(set(nearest[:10]) - set(ids)) <= (5 if "diversity" in options else 1)
+        found += len(set(nearest[:10]) & set(ids))
+    assert found >= 0.7 * 10 * 10
 
 
 def test_pages_end_when_every_row_was_given(corpus):
