@@ -7,6 +7,9 @@ With 4 or 8 bits a dimension, a code is `span` bytes and then two float32:
 The vector is about scale * (level - middle level). As in RaBitQ, the scale makes the estimated
 product unbiased, and exact along the vector itself. With 32 bits a code is the float32 vector,
 for data whose neighbours are too close together for bytes to tell apart.
+
+Codes of 1 bit are only built on. Their squared distance is that between their lengths, plus both
+scales times the number of bits in which they differ.
 """
 
 import math
@@ -16,7 +19,7 @@ import numpy as np
 
 from vstore.codes.projection import Projected, Projection, new_projected, project
 from vstore.codes.scalar import SMALLEST_SCALE, as_bytes, inner_product, quantise, rounded
-from vstore.kernels.across import evens, lane_numbers, odds, total
+from vstore.kernels.across import count_bits, evens, lane_numbers, odds, total
 from vstore.kernels.compiler import kernel, routine, single, step
 from vstore.kernels.cpu import CACHE_LINE
 from vstore.kernels.instructions import CODE_OFFSET, DOT_EXCESS, dot_codes, dot_small
@@ -33,6 +36,7 @@ from vstore.kernels.lanes import (
     store,
 )
 from vstore.kernels.pointers import Bytes, Floats, Int8s, Ints, Longs, cast
+from vstore.kernels.population import ones_in
 from vstore.kernels.rows import WIDTH, Rows, prefetch_bytes, read_working, round_up, vector_at
 from vstore.kernels.scratch import Scratch, aligned_zeros, close_scratch, open_scratch, reserve
 from vstore.kernels.workers import Workers
@@ -137,23 +141,29 @@ def aim_at_vector(codes: Codes, vector: Projected, target: Target) -> None:
 
 @routine
 def aim_at_node(codes: Codes, node: int, target: Target) -> None:
-    """For building, which measures squared distances between codes of 8 or 32 bits."""
+    """For building, which measures squared distances between codes."""
     code = codes.data + node * codes.size
-    if codes.bits == FLOAT_BITS:
+    if codes.bits == FLOAT_BITS or codes.bits == 1:
         copy_lines(code, target.values, codes.size)
         return
     span = codes.size - HEADER_BYTES
     sums, ones = splat(0, np.int32, WIDTH), splat(1, np.uint8, CACHE_LINE)
-    for at in range(0, codes.size, CACHE_LINE):
-        values = reinterpret(load(code + at, CACHE_LINE) ^ CODE_OFFSET, np.int64)
-        in_span = convert(lane_numbers(_WORDS_PER_LINE), np.int64) < (span - at) >> 3
-        levels = reinterpret(select(in_span, values, 0), np.int8)
-        store(target.values + at, levels)
-        sums = dot_small(sums, ones, levels)
+    for field in range(8 // codes.bits):
+        for at in range(0, codes.size, CACHE_LINE):
+            line = load(code + at, CACHE_LINE)
+            if codes.bits == 8:
+                line = line ^ CODE_OFFSET
+            else:
+                # Doubled, because the middle lies between two levels.
+                line = ((line >> 4 * field & _TOP_NIBBLE) << 1) - _TOP_NIBBLE
+            in_span = convert(lane_numbers(_WORDS_PER_LINE), np.int64) < (span - at) >> 3
+            levels = reinterpret(select(in_span, reinterpret(line, np.int64), 0), np.int8)
+            store(target.values + field * codes.size + at, levels)
+            sums = dot_small(sums, ones, levels)
     header = cast(code + span, np.float32)
     target.terms[0] = header[0]
-    target.terms[1] = -2 * header[1]
-    target.first_sum[0] = -DOT_EXCESS * total(sums)
+    target.terms[1] = -2 * header[1] if codes.bits == 8 else -header[1]
+    target.first_sum[0] = -(DOT_EXCESS if codes.bits == 8 else _TOP_NIBBLE / 2) * total(sums)
 
 
 @routine
@@ -308,6 +318,25 @@ def _score_floats(codes: Codes, target: Target, nodes: Ints, count: int, scores:
         scores[i] = total(sums)
 
 
+@routine
+def _score_signs(codes: Codes, target: Target, nodes: Ints, count: int, scores: Floats) -> None:
+    wanted, words = cast(target.values, np.int64), (codes.size - HEADER_BYTES) // 8
+    length, scale = (
+        math.sqrt(cast(wanted + words, np.float32)[0]),
+        cast(wanted + words, np.float32)[1],
+    )
+    for i in range(count):
+        code = cast(codes.data + nodes[i] * codes.size, np.int64)
+        # Whole lines are counted, and then the headers' share is taken out.
+        sums = splat(0, np.int64, _WORDS_PER_LINE)
+        for at in range(0, words, _WORDS_PER_LINE):
+            sums += ones_in(load(code + at, _WORDS_PER_LINE) ^ load(wanted + at, _WORDS_PER_LINE))
+        differing = single(total(sums) - count_bits(code[words] ^ wanted[words]))
+        header = cast(code + words, np.float32)
+        gap = math.sqrt(header[0]) - length
+        scores[i] = gap * gap + scale * header[1] * differing
+
+
 @step
 def score_nodes(codes: Codes, target: Target, nodes: Ints, count: int, scores: Floats) -> None:
     """Both lists need room for one more GROUP, which is overwritten."""
@@ -319,7 +348,10 @@ def score_nodes(codes: Codes, target: Target, nodes: Ints, count: int, scores: F
     elif codes.bits == 8:
         _sum_products(codes, 8, target, nodes, count)
     else:
-        _score_floats(codes, target, nodes, count, scores)
+        if codes.bits == 1:
+            _score_signs(codes, target, nodes, count, scores)
+        else:
+            _score_floats(codes, target, nodes, count, scores)
         return
     i = 0
     while i < count:

@@ -56,21 +56,29 @@ def build_graph(
     shape: Shape,
     workers: Workers,
     heritage: Heritage | None = None,
+    sketches: Codes | None = None,
 ) -> tuple[dict[str, Array], dict[str, Any]]:
-    """The arrays and the constants of a graph over one or more numbered rows."""
-    codes = plan.encode_finely(rows, numbers, workers)
-    twins = Twins.among(codes)
+    """The arrays and the constants of a graph over one or more numbered rows.
+
+    `sketches`, one for each row, are linked in place of the plan's codes.
+    """
+    own = (plan.encode if sketches else plan.encode_finely)(rows, numbers, workers)
+    twins, codes = Twins.among(own), sketches or own
     if len(twins.firsts) < len(numbers):
         codes = codes._replace(data=take_aligned(codes.data, twins.firsts))
     if rows.metric == DOT:
         _invert(codes)
     layers = build_layers(codes, shape, workers, heritage and heritage.take(twins.firsts))
     graph, codes = layers.graph, layers.graph.codes
+    if sketches:
+        codes = own._replace(data=take_aligned(own.data, twins.firsts[layers.members]))
+        graph = graph._replace(codes=codes)
+    del own
     strays, floors = find_strays(graph, layers.base_nodes, workers)
     if rows.metric == DOT:
         # A product has no nearest row, and the longest rows are hubs of the inverted graph.
         strays, floors = strays[:0], floors[:0]
-    if codes.bits != plan.bits or rows.metric == DOT:
+    if not sketches and (codes.bits != plan.bits or rows.metric == DOT):
         codes = plan.encode(rows, numbers[twins.firsts[layers.members]], workers)
     labels, runs = twins.labels(numbers)
     graph.below[: layers.base_nodes] = labels[graph.below[: layers.base_nodes]]

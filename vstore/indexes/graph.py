@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Final
 
+from vstore.codes.nodes import Codes
 from vstore.codes.sizing import plan_codes
 from vstore.graphs.building import build_graph, graph_index, settings_of
 from vstore.graphs.heritage import Heritage
@@ -29,11 +30,12 @@ def build_index(
     vectors: Vectors,
     numbers: Array,
     workers: Workers,
+    sketches: Codes | None = None,
 ) -> IndexData:
     if not len(numbers):
         return IndexData(kind, parameters, {}, {}, 0, len(vectors), 0)
     rows = rows_for(vectors)
-    built = build_graph(rows, numbers, plan_codes(rows, numbers, workers), shape, workers)
+    built = build_graph(rows, numbers, plan_codes(rows, numbers, workers), shape, workers, sketches=sketches)
     return _index_data(kind, parameters, *built, numbers, vectors)
 
 

@@ -1,8 +1,12 @@
 """A layered graph built by insertion. A search walks down from its thinnest layer."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from vstore.graphs.shapes import inserted_shape
+from vstore.indexes.bootstrap import build_index
 from vstore.indexes.data import IndexData
-from vstore.indexes.graph import DEFAULT_WIDTH, build_index, extend, method, without
+from vstore.indexes.graph import DEFAULT_WIDTH, extend, method, without
 from vstore.kernels.workers import Workers
 from vstore.vectors import Array, Vectors
 
@@ -21,6 +25,7 @@ def build(
     ef_search: int = DEFAULT_WIDTH,
     max_level: int = 12,
     seed: int = 0,
+    bootstrap: Mapping[str, Any] | None = None,
 ) -> IndexData:
     parameters = {
         "max_connections": max_connections,
@@ -30,4 +35,4 @@ def build(
         "seed": seed,
     }
     shape = inserted_shape(max_connections, ef_construction, max_level, seed)
-    return build_index("hnsw", parameters, shape, vectors, rows, workers)
+    return build_index("hnsw", parameters, bootstrap, shape, vectors, rows, workers)
