@@ -170,7 +170,7 @@ class Store(View, Writer):
         queries: ArrayLike | None = None,
         upkeep: UpkeepMode = "auto",
         progress: ProgressOption = None,
-        **parameters: int | None,
+        **parameters: Any,
     ) -> IndexInfo:
         """Builds an index and replaces the one of that name, while searches and writes go on.
 

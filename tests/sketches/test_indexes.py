@@ -1,10 +1,14 @@
 """The sketch index, and graphs that are bootstrapped from sketches."""
 
+import json
+
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import vstore
 from vstore import InvalidInputError, sketches
+from vstore.cli import main
 
 ROWS, DIM = 3000, 96
 every_width = pytest.mark.parametrize("width", [1, 2, 4, 8])
@@ -128,6 +132,16 @@ def test_tiny_stores_bootstrap(store, rows, bootstrap):
     store.delete(np.arange(rows, ROWS))
     store.build("hnsw", bootstrap=bootstrap)
     assert sorted(store.search(QUERIES[0], 100).ids.tolist()) == list(range(rows))
+
+
+def test_the_command_takes_names_and_a_bootstrap(store):
+    def built(*options):
+        result = CliRunner().invoke(main, ["build", store.path, "--json", "--index", *options])
+        return json.loads(result.stdout)["parameters"]
+
+    asked = {"method": "qr", "width": 2, "mode": "symmetric"}
+    assert built("sketch", *(f"--{name}={asked[name]}" for name in asked)).items() > asked.items()
+    assert built("nsw", "--bootstrap", '{"width": 1}')["bootstrap"]["width"] == 1
 
 
 WORDS = np.zeros((ROWS, 2), np.uint64)

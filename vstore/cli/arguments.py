@@ -12,16 +12,16 @@ from vstore.formats.json_values import from_json
 ANY_PATH = click.Path(path_type=Path, readable=False)
 
 
-def _parse_where(_ctx: click.Context, _option: click.Parameter, text: str | None) -> Any:
+def parse_object(_ctx: click.Context, _option: click.Parameter, text: str | None) -> Any:
     if text is None:
         return None
     try:
-        where = from_json(text)
+        value = from_json(text)
     except (ValueError, RecursionError) as error:
         raise click.BadParameter(f"expected JSON, with double quotes: {error}") from error
-    if not isinstance(where, dict):
+    if not isinstance(value, dict):
         raise click.BadParameter('expected a JSON object, such as {"year": 2020}')
-    return where
+    return value
 
 
 store_argument = click.argument("path", metavar="STORE", type=ANY_PATH)
@@ -30,7 +30,7 @@ threads_option = click.option(
     "--threads", type=click.IntRange(min=1), metavar="N", help="Default: every core."
 )
 where_option = click.option(
-    "--where", callback=_parse_where, metavar="JSON", help="A filter, such as '{\"year\": 2020}'."
+    "--where", callback=parse_object, metavar="JSON", help="A filter, such as '{\"year\": 2020}'."
 )
 _ROUTE_OPTIONS = (
     click.option("-k", "--k", default=10, show_default=True, metavar="N", help="Hits a query."),

@@ -11,6 +11,7 @@ import vstore
 from vstore.cli.arguments import (
     ANY_PATH,
     json_option,
+    parse_object,
     route_options,
     store_argument,
     threads_option,
@@ -19,7 +20,7 @@ from vstore.cli.failures import Command
 from vstore.cli.interrupts import prompt_interrupts
 from vstore.cli.output import print_facts, print_json, print_table, progress_bars
 from vstore.formats import read_vectors
-from vstore.indexes.registry import AUTO, KINDS
+from vstore.indexes.registry import AUTO, CHOICES, KINDS
 
 _name_option = click.option("--name", default="default", help="The index's name in the store.")
 
@@ -81,6 +82,14 @@ def build(
     _print_index(name, index, as_json)
 
 
+def _parsing_of(parameter: str) -> dict[str, Any]:
+    if parameter == "bootstrap":
+        return {"callback": parse_object, "metavar": "JSON"}
+    if parameter in CHOICES:
+        return {"type": click.Choice(CHOICES[parameter])}
+    return {"type": int, "metavar": "N"}
+
+
 def _parameter_options() -> list[click.Option]:
     """One option for each parameter in the registry, so a new kind needs no change here."""
     takers: dict[str, list[str]] = {}
@@ -90,9 +99,8 @@ def _parameter_options() -> list[click.Option]:
     return [
         click.Option(
             [f"--{parameter.replace('_', '-')}"],
-            type=int,
-            metavar="N",
             help=f"For {', '.join(kinds)}.",
+            **_parsing_of(parameter),
         )
         for parameter, kinds in takers.items()
     ]

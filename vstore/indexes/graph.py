@@ -25,7 +25,7 @@ _PLACE_COST: Final = 12
 
 def build_index(
     kind: str,
-    parameters: Mapping[str, int],
+    parameters: Mapping[str, Any],
     shape: Shape,
     vectors: Vectors,
     numbers: Array,
@@ -35,7 +35,9 @@ def build_index(
     if not len(numbers):
         return IndexData(kind, parameters, {}, {}, 0, len(vectors), 0)
     rows = rows_for(vectors)
-    built = build_graph(rows, numbers, plan_codes(rows, numbers, workers), shape, workers, sketches=sketches)
+    built = build_graph(
+        rows, numbers, plan_codes(rows, numbers, workers), shape, workers, sketches=sketches
+    )
     return _index_data(kind, parameters, *built, numbers, vectors)
 
 
@@ -54,7 +56,7 @@ def extend(
 
 def _index_data(
     kind: str,
-    parameters: Mapping[str, int],
+    parameters: Mapping[str, Any],
     arrays: Mapping[str, Array],
     facts: Mapping[str, Any],
     numbers: Array,

@@ -44,7 +44,7 @@ class IndexEntry:
     build_seconds: float
     # What the user asked for, which a rebuild asks for again.
     asked_kind: str
-    asked_parameters: Mapping[str, int]
+    asked_parameters: Mapping[str, Any]
     asked_recall: float | None
     # Measured at the default effort; None where the user fixed the effort.
     recall: float | None

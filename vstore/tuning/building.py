@@ -35,7 +35,7 @@ class Request:
     """What the user asked of a build."""
 
     kind: str
-    parameters: Mapping[str, int]
+    parameters: Mapping[str, Any]
     # None where there is nothing to calibrate: the kind is exact, or the effort is fixed.
     recall: float | None
     queries: Array | None
@@ -128,7 +128,7 @@ def build_and_save(folder: str, live: Snapshot, request: Request, workers: Worke
     start, snapshot = time.perf_counter(), live.detached()
     vectors, rows = snapshot.vectors(checked=True), snapshot.live_rows()
 
-    def build_kind(kind: str, parameters: Mapping[str, int]) -> Built:
+    def build_kind(kind: str, parameters: Mapping[str, Any]) -> Built:
         index = registry.build_index(kind, vectors, rows, parameters, workers)
         return calibrated(snapshot, index, request, workers)
 
@@ -186,7 +186,7 @@ def save(
         search_bytes=index.search_bytes,
         build_seconds=0,
         asked_kind=request.kind,
-        asked_parameters=request.parameters,
+        asked_parameters=registry.savable(request.parameters),
         asked_recall=request.recall,
         recall=recall,
         curve=curve,

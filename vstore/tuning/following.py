@@ -5,7 +5,7 @@ from typing import Final
 
 from vstore.engine.saved_index import SavedIndex
 from vstore.engine.snapshot import Snapshot
-from vstore.indexes.registry import implementation
+from vstore.indexes.registry import implementation, repeatable
 from vstore.kernels.workers import Workers
 from vstore.storage.manifest import IndexEntry
 from vstore.tuning import building
@@ -29,6 +29,7 @@ def follow(
 ) -> IndexEntry:
     """Saves in `folder` an index of the live rows, which `saved` knows by the `former` numbers."""
     request = building.saved_request(saved)
+    request = replace(request, parameters=repeatable(request.parameters))
     extended = _extended(saved, snapshot, former, request, workers)
     if extended is None:
         return building.build_and_save(folder, snapshot, request, workers)
