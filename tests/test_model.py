@@ -1,4 +1,4 @@
-"""Random writes, transactions, builds and reopenings, checked against a dict."""
+"""Random writes, transactions, builds, compactions and reopenings, checked against a dict."""
 
 import shutil
 import tempfile
@@ -105,6 +105,10 @@ class StoreAgainstDict(RuleBasedStateMachine):
     @rule()
     def build(self):
         assert self.store.build("flat").rows == len(self.model)
+
+    @rule(job=st.sampled_from([vstore.Store.compact, vstore.Store.maintain]))
+    def tend(self, job):
+        job(self.store)
 
     @rule()
     def pin(self):

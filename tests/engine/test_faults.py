@@ -1,7 +1,5 @@
-"""Kills, power cuts and full disks at every storage step, and damage to every file."""
+"""Interrupted and lost commits, and damage to every file. test_trials.py has the crashes."""
 
-import errno
-import itertools
 import os
 import shutil
 import struct
@@ -12,7 +10,6 @@ import pytest
 from xxhash import xxh3_64_intdigest
 
 import vstore
-from vstore.storage import files
 from vstore.storage.database import Database
 
 DIM = 8
@@ -43,10 +40,6 @@ def contents(path):
         return list(store.scan())
 
 
-def sizes(path):
-    return {file.name: file.stat().st_size for file in path.iterdir() if file.suffix != ".mdb"}
-
-
 @pytest.fixture
 def original(tmp_path):
     with vstore.open(tmp_path / "original", dim=DIM) as store:
@@ -63,103 +56,6 @@ def result_of(write, original):
     with vstore.open(path) as store:
         write(store)
     return contents(path)
-
-
-def fail_at(patch, step, fault):
-    """Calls `fault` in place of the numbered storage step."""
-    steps = itertools.count()
-
-    def guarded(call):
-        return lambda *args: fault() if next(steps) == step else call(*args)
-
-    for owner, name in ((os, "pwrite"), (os, "fsync"), (os, "rename"), (Database, "write")):
-        patch.setattr(owner, name, guarded(getattr(owner, name)))
-
-
-def was_killed(step, job, *args):
-    if (child := os.fork()) == 0:
-        try:
-            fail_at(pytest.MonkeyPatch(), step, lambda: os._exit(9))
-            job(*args)
-            os._exit(0)
-        finally:
-            os._exit(1)
-    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    assert code in (0, 9)
-    return code == 9
-
-
-@pytest.mark.parametrize("write", [small_write, large_write])
-def test_a_killed_write_is_wholly_there_or_wholly_absent(original, write):
-    before, after = contents(original), result_of(write, original)
-    for step in itertools.count():
-        path = copy_of(original, step)
-        with vstore.open(path) as store:
-            if not was_killed(step, write, store):
-                assert list(store.scan()) == after
-                break
-            assert list(store.scan()) in (before, after)
-            write(store)
-        assert len(contents(path)) == len(after)
-    assert step >= 3
-
-
-def test_a_killed_creation_can_be_repeated(tmp_path):
-    for step in itertools.count():
-        path = tmp_path / str(step)
-        killed = was_killed(step, lambda path: vstore.open(path, dim=DIM), path)
-        with vstore.open(path, dim=DIM) as store:
-            store.add(1, VECTORS[0])
-            assert len(store) == 1
-        if not killed:
-            break
-    assert step >= 5
-
-
-def test_every_byte_and_name_is_synced_before_its_commit(tmp_path, monkeypatch):
-    store = vstore.open(tmp_path, dim=DIM)
-    unsynced, unsynced_at_commits = set(), []
-    write_at, sync, commit = files.write_at, files.sync, Database.write
-
-    def noting_write(path, offset, data):
-        if Path(path).name != "vstore":  # Its notes are hints, which a power cut may lose.
-            unsynced.update({path} if os.path.exists(path) else {path, store.path})
-        write_at(path, offset, data)
-
-    def noting_commit(*args):
-        unsynced_at_commits.append(set(unsynced))
-        commit(*args)
-
-    monkeypatch.setattr(files, "write_at", noting_write)
-    monkeypatch.setattr(files, "sync", lambda path: (sync(path), unsynced.discard(path)))
-    monkeypatch.setattr(Database, "write", noting_commit)
-    fill(store)
-    large_write(store)
-    assert unsynced_at_commits == [set()] * 5
-
-
-def test_a_full_disk_changes_nothing_and_the_handle_recovers(original):
-    def full_disk():
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    def full_commit():
-        raise vstore.StorageError("No space left on device")
-
-    before, after, old_sizes = contents(original), result_of(large_write, original), sizes(original)
-    with vstore.open(original) as store:
-        for step in itertools.count():
-            with pytest.MonkeyPatch.context() as patch:
-                fail_at(patch, step, full_disk)
-                patch.setattr(Database, "write", lambda *args: full_commit())
-                with pytest.raises(vstore.StorageError, match="No space left") as raised:
-                    large_write(store)
-            assert sizes(original) == old_sizes
-            assert len(store) == len(before)
-            if raised.value.__cause__ is None:  # Every step before the commit has had its turn.
-                break
-        assert list(store.scan()) == before
-        large_write(store)
-        assert list(store.scan()) == after
 
 
 def test_ctrl_c_just_after_a_commit_keeps_its_files(original, monkeypatch):

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -188,6 +189,20 @@ def test_a_failure_in_upkeep_leaves_the_write_and_is_reported(store, monkeypatch
     assert "failed: MemoryError" in caplog.text
     store.maintain()
     assert (index_of(store).rows, store.info().upkeep_failure) == (8001, None)
+
+
+def test_a_handle_that_waits_for_no_other_writer_waits_for_its_own_upkeep(store):
+    def write_meanwhile(phase, done, total):
+        if impatient._engine.is_in_transaction() and not writes:
+            writes.append(pool.submit(impatient.add, -1, np.ones(DIM)))
+            time.sleep(0.05)
+
+    writes = []
+    with vstore.open(store.path, timeout=0) as impatient, ThreadPoolExecutor(1) as pool:
+        impatient.delete(0)
+        impatient.compact(progress=write_meanwhile)
+        writes[0].result()
+    assert -1 in store
 
 
 @pytest.fixture

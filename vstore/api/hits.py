@@ -80,6 +80,8 @@ class Hits(TabularHits, Sequence[Hit]):
     __slots__ = ("_found", "_snapshot", "plan")
 
     def __init__(self, found: Array, plan: str, snapshot: Snapshot) -> None:
+        if snapshot.checks_hits:
+            snapshot.check_hits(found)
         self._found = found
         self.plan = plan
         self._snapshot = snapshot
@@ -179,6 +181,8 @@ class BatchHits(TabularBatch, Sequence[Hits]):
     __slots__ = ("_found", "_snapshot", "plan")
 
     def __init__(self, found: Any, plan: str, snapshot: Snapshot) -> None:
+        if snapshot.checks_hits and not isinstance(found, list):  # A list is read through `Hits`.
+            snapshot.check_hits(found)
         self._found = found
         self.plan = plan
         self._snapshot = snapshot

@@ -137,7 +137,7 @@ def compact(engine: Engine, workers: Workers, reindex: Reindex) -> None:
         copy.follow(copied, newer)
         copy.save()
         copied = newer
-    with engine.writing(workers.progress) as draft:
+    with engine.publishing(workers.progress) as draft:
         last = draft.snapshot
         draft.touched_files = True
         copy.follow(copied, last)

@@ -1,12 +1,21 @@
 """One handle's link to a store: the freshest snapshot, and turns at writing and building."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 
 from vstore.engine.changes import Tail
 from vstore.engine.draft import Draft
 from vstore.engine.snapshot import Snapshot
-from vstore.errors import ClosedError, CorruptionError, ReadOnlyError, StorageError, VStoreError
+from vstore.errors import (
+    BusyError,
+    ClosedError,
+    CorruptionError,
+    ReadOnlyError,
+    StorageError,
+    VStoreError,
+)
 from vstore.kernels.workers import Progress, Workers
 from vstore.storage.folder import (
     INDEX_FILES,
@@ -18,6 +27,11 @@ from vstore.storage.folder import (
 )
 from vstore.storage.journal import Journal, News
 from vstore.storage.locks import file_lock, is_held_by_this_thread, refusal_inside
+
+_LEAST_PUBLISHING_SECONDS = 60.0
+_RETRY_SECONDS = 0.001
+
+_TakeTurn = Callable[[ExitStack], os.stat_result]
 
 
 class Engine:
@@ -31,6 +45,8 @@ class Engine:
         self.closed = False
         self.timeout = timeout
         self._warns = warns
+        # Odd while this handle's build or compaction wants or holds the write lock.
+        self._publications = 0
         self._workers = Workers(threads)
         self._journal = Journal(folder)
         self._begun: Sequence[int] = self._journal.marker.begun
@@ -73,11 +89,35 @@ class Engine:
             raise refusal_inside("transaction")
 
     @contextmanager
-    def writing(self, waiting: Progress | None = None) -> Iterator[Draft]:
+    def publishing(self, waiting: Progress | None) -> Iterator[Draft]:
+        """The write that ends a build or a compaction, which a short timeout must not waste."""
+        self._publications += 1
+        try:
+            timeout = max(self.timeout, _LEAST_PUBLISHING_SECONDS)
+            turn = file_lock(self._journal.marker.path, timeout, "transaction", waiting)
+            with self.writing(lambda stack: stack.enter_context(turn)) as draft:
+                yield draft
+        finally:
+            self._publications += 1
+
+    def _take_turn(self, stack: ExitStack) -> os.stat_result:
+        """Waiting for this handle's own upkeep is never a BusyError."""
+        while True:
+            seen, path = self._publications, self._journal.marker.path
+            try:
+                return stack.enter_context(file_lock(path, self.timeout, "transaction"))
+            except BusyError:
+                if seen == self._publications and seen % 2 == 0:
+                    raise
+            time.sleep(_RETRY_SECONDS)
+
+    @contextmanager
+    def writing(self, take_turn: _TakeTurn | None = None) -> Iterator[Draft]:
         """Commits the draft if the block ends normally."""
         self.require_writable()
         marker, dropped = self._journal.marker, None
-        with file_lock(marker.path, self.timeout, "transaction", waiting) as locked:
+        with ExitStack() as stack:
+            locked = (take_turn or self._take_turn)(stack)
             if (locked.st_dev, locked.st_ino) != marker.identity:
                 raise StorageError(f"{self.folder} was replaced by another store; open it again")
             draft = Draft(self.current(), self._workers)

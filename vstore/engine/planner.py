@@ -35,7 +35,7 @@ def searcher_for(snapshot: Snapshot, index: IndexData | None) -> Any:
     if index not in snapshot.searchers:
         from vstore.indexes.searcher import Searcher  # Loads numba, which only searches need.
 
-        vectors, keys = snapshot.vectors(checked=False), snapshot.keys()
+        vectors, keys = snapshot.vectors(checked=not snapshot.checks_hits), snapshot.keys()
         snapshot.searchers[index] = Searcher(
             vectors, keys, snapshot.deleted(), snapshot.live, index
         )

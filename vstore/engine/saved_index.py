@@ -1,6 +1,7 @@
 """An index between its file and the IndexData that searches use."""
 
 import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 
 from vstore.errors import CorruptionError
@@ -12,6 +13,10 @@ from vstore.vectors import Array
 INDEX_SUFFIX = ".index"
 # The user's sample queries lie among the index's arrays, for the next rebuild.
 QUERIES_ARRAY = "calibration.queries"
+# A handle's first search checks a file of up to this size whole, so that no later one pays for
+# checks. A larger file may not fit in memory, and only what matters most of it is checked.
+CHECKED_WHOLE_BYTES = 1 << 30
+_BULK_SHARE = 1 / 8
 
 
 class SavedIndex:
@@ -29,31 +34,43 @@ class SavedIndex:
             self.problem = str(error)
 
     def data(self) -> IndexData | None:
-        """For searches: always the same object, or None if damaged."""
-        if self._data is None and self.problem is None and self.checked_data() is None:
-            self.warn()
+        """For searches: always the same object, or None if damaged. The first call checks it."""
+        if self._data is None and self.problem is None:
+            is_large = self.entry.file.length > CHECKED_WHOLE_BYTES
+            self._data = self.checked_data(but=self.bulk() if is_large else ())
+            if self._data is None:
+                self.warn()
         return self._data
 
-    def checked_data(self) -> IndexData | None:
-        """The first call checks the whole file."""
-        if self._file and self._data is None and self.problem is None:
-            try:
-                self._file.read_all()
-            except CorruptionError as error:
-                self.problem = str(error)
-                return None
-            entry = self.entry
-            arrays = {key: a for key, a in self._file.arrays.items() if key != QUERIES_ARRAY}
-            self._data = IndexData(
-                kind=entry.kind,
-                parameters=entry.parameters,
-                facts=entry.facts,
-                arrays=arrays,
-                rows=entry.rows,
-                covered=entry.covered,
-                search_bytes=entry.search_bytes,
-            )
-        return self._data
+    def bulk(self) -> list[str]:
+        """The few largest arrays: codes and edges, where damage can only cost recall."""
+        assert self._file
+        least = _BULK_SHARE * self.entry.file.length
+        arrays = self._file.arrays.items()
+        return [key for key, array in arrays if array.nbytes > least and array.ndim > 1]
+
+    def checked_data(self, but: Sequence[str] = ()) -> IndexData | None:
+        if self._file is None:
+            return None
+        file, entry = self._file, self.entry
+        try:
+            arrays = {
+                key: array if key in but else file.checked(key)
+                for key, array in file.arrays.items()
+                if key != QUERIES_ARRAY
+            }
+        except CorruptionError as error:
+            self.problem = str(error)
+            return None
+        return IndexData(
+            kind=entry.kind,
+            parameters=entry.parameters,
+            facts=entry.facts,
+            arrays=arrays,
+            rows=entry.rows,
+            covered=entry.covered,
+            search_bytes=entry.search_bytes,
+        )
 
     def sample_queries(self) -> Array | None:
         if self._file and QUERIES_ARRAY in self._file.arrays:

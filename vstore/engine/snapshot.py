@@ -8,8 +8,9 @@ import numpy as np
 from vstore.engine import bitmaps
 from vstore.engine.changes import Ids, RawId, Tail, key_of
 from vstore.engine.generation import Generation
-from vstore.engine.saved_index import SavedIndex
+from vstore.engine.saved_index import CHECKED_WHOLE_BYTES, SavedIndex
 from vstore.errors import InvalidInputError
+from vstore.kernels.found import rows_of
 from vstore.metadata import decode_metadata
 from vstore.records import Id, Record
 from vstore.storage.journal import Head
@@ -49,6 +50,8 @@ class Snapshot:
         # Dead rows keep their numbers, so `rows` counts them and `live` does not.
         self.rows = filed.rows + len(tail.keys)
         self.live = self.rows - filed.deleted_count - len(tail.deleted)
+        # Whether searches check just the vectors of their hits, and not the whole column first.
+        self.checks_hits = filed.columns["vectors"].extent.length > CHECKED_WHOLE_BYTES
         # Caches: recent searches' plans, recent filters' rows, and what those are made from.
         self.routes: dict[Hashable, Route] = {}
         self.filtered_routes: dict[Hashable, Route] = {}
@@ -146,6 +149,10 @@ class Snapshot:
             return np.frombuffer(data, self.dtype).copy()
         view = self.filed.columns["vectors"].read(row * size, (row + 1) * size)
         return np.frombuffer(view, self.dtype).copy()
+
+    def check_hits(self, found: Array) -> None:
+        rows = rows_of(found).ravel().tolist()
+        self.filed.columns["vectors"].check_records(rows, self.row_bytes)
 
     def record_at(self, row: int) -> Record:
         return Record(self.id_at(row), self.vector_at(row), self.metadata_at(row))

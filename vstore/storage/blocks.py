@@ -63,6 +63,16 @@ class CheckedBytes:
         for block in set(blocks[np.frombuffer(self._sound, np.uint8)[blocks] == 0].tolist()):
             self._check_block(block)
 
+    def check_records(self, numbers: list[int], size: int) -> None:
+        """Of records that lie end to end. Those past the end are passed over."""
+        sound, length = self._sound, self.extent.length
+        for number in numbers:
+            stop = (start := number * size) + size
+            if stop <= length and not (
+                sound[start >> BLOCK_BITS] and sound[stop - 1 >> BLOCK_BITS] and size <= BLOCK_BYTES
+            ):
+                self.read(start, stop)
+
     def sound_spans(self, starts: Array, stops: Array) -> Array:
         """For each span of bytes, whether all of its blocks pass their checks."""
         if not len(starts):

@@ -76,7 +76,7 @@ def build(engine: Engine, name: str, request: Request | None, workers: Workers) 
 def publish(
     engine: Engine, name: str, entry: IndexEntry, workers: Workers, unless_dropped: bool = False
 ) -> Snapshot:
-    with engine.writing(workers.progress) as draft:
+    with engine.publishing(workers.progress) as draft:
         manifest = draft.snapshot.manifest
         if name in manifest.indexes or not unless_dropped:
             draft.set_manifest(replace(manifest, indexes={**manifest.indexes, name: entry}))

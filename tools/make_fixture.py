@@ -1,0 +1,40 @@
+"""Writes the store by which the tests notice a change to the file format."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+import vstore
+from vstore.indexes.registry import KINDS
+from vstore.storage.marker import FORMAT_VERSION
+
+FIXTURE = Path(__file__).parents[1] / "tests" / "fixtures" / f"format-{FORMAT_VERSION}"
+ROWS = 700
+# By a formula, since a random generator's stream may change between NumPy's releases.
+VECTORS = (np.arange(1, ROWS + 1)[:, None] ** 2 * np.arange(3, 27) ** 3 % 1009 / 16).astype("f4")
+METADATA = [{"n": n, "text": f"row {n}"} for n in range(ROWS)]
+
+
+def make_fixture() -> None:
+    """Leaves deletions and revisions both in the files and in the tail."""
+    shutil.rmtree(FIXTURE, ignore_errors=True)
+    ids = [f"id-{n}" for n in range(ROWS)]
+    with vstore.open(FIXTURE, dim=VECTORS.shape[1]) as store:
+        store.attrs["model"] = "none"
+        store.add(ids[:-1], VECTORS[:-1], METADATA[:-1])
+        store.delete(ids[0])
+        store.compact()
+        for kind in KINDS:
+            store.build(kind, name=kind, upkeep="manual")
+        store.delete(ids[1])
+        for _ in range(2):  # The second overflows the tail.
+            store.update(ids[100:-1], set={"seen": True})
+        store.add(ids[-1], VECTORS[-1], METADATA[-1])
+        store.delete(ids[2])
+        store.update(ids[3], set={"seen": False})
+    (FIXTURE / "lock.mdb").unlink()
+
+
+if __name__ == "__main__":
+    make_fixture()
