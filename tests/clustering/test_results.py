@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from vstore.clustering import FinalAssignmentMode, KMeans, QGKMeans, SuperKMeans
+from vstore.clustering import FinalAssignmentMode, KMeans, QGKMeans, SuperKMeans, nearby
 from vstore.clustering.hierarchy import _shares
 
 # Wide enough, with enough centroids, for every method to use its own assignment.
@@ -182,3 +182,20 @@ def test_a_wider_walk_finds_nearer_centroids(blobs):
     x = blobs(3000, 40, spread=5)
     narrow, wide = (QGKMeans(40, 600, niter=1, ef_search=width) for width in (1, 64))
     assert wide.train(x) < narrow.train(x)
+
+
+def test_labels_from_nearby_centroids_are_nearly_all_exact(monkeypatch):
+    tried, label_among = [], nearby._label_among
+
+    def watched(state, positions, near, *others):
+        tried.append(near.mean())
+        label_among(state, positions, near, *others)
+
+    monkeypatch.setattr(nearby, "_label_among", watched)
+    x = np.random.default_rng(0).random((30_000, 6), np.float32)
+    model = SuperKMeans(6, 1100, hierarchical=True, sampling_fraction=0.5)
+    model.train(x)
+    assert max(tried) < 0.5
+    assert (model.assignments == model.assign(x)).mean() > 0.99
+    expected = np.square(x - model.centroids[model.assignments]).sum(axis=1)
+    np.testing.assert_allclose(model.distances, expected, rtol=1e-5)

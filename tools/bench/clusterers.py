@@ -57,7 +57,7 @@ def _rabitqlib(name: str) -> Clusterer:
 _SUPER = clustering.SuperKMeans
 OURS = {
     "super-hier-rough": _ours(
-        _SUPER, hierarchical=True, niter=3, sampling_fraction=0.15, refinements=0
+        _SUPER, hierarchical=True, niter=3, sampling_fraction=0.2, refinements=0
     ),
     "super-hier-8": _ours(_SUPER, hierarchical=True),
     "super-hier": _ours(_SUPER, hierarchical=True, quantization_bits=0),

@@ -9,6 +9,7 @@ from vstore.clustering.exact import assign_exactly
 from vstore.clustering.hierarchy import SPLIT_ITERATIONS, split_hierarchically
 from vstore.clustering.lloyd import Clustering, Rules, run
 from vstore.clustering.model import KMeans, check_flag, check_int, check_share
+from vstore.clustering.nearby import label_nearby
 from vstore.clustering.points import Assigner, Points
 from vstore.clustering.pruned import PrunedAssigner
 from vstore.clustering.signs import sign_assigner
@@ -72,6 +73,14 @@ class SuperKMeans(KMeans):
             self._describe(stats)
         assigner = self._assigner(sample, rng, workers)
         return run(state, self._rules(assigner), self.refinements, rng, workers), assigner
+
+    def _label(
+        self, state: Clustering, assigner: Assigner, rng: np.random.Generator, workers: Workers
+    ) -> None:
+        if self.hierarchical:
+            label_nearby(state, assigner, rng, workers)
+        else:
+            super()._label(state, assigner, rng, workers)
 
 
 @dataclass(eq=False, kw_only=True)

@@ -100,12 +100,15 @@ class KMeans:
                 f"{self.min_points_per_centroid} for each of {self.k} centroids"
             )
         workers = self._workers(check_progress(progress))
-        state, assigner = self._fit(points, np.random.default_rng(self.seed), workers)
+        rng = np.random.default_rng(self.seed)
+        state, assigner = self._fit(points, rng, workers)
         history, trained = state.history, state.points.numbers
         if len(trained) < len(points):
             state = state.widened(points, trained)
-        exact = self.final_assignment == FinalAssignmentMode.Exact
-        label(state, assign_exactly if exact else assigner, workers, "assigning")
+        if self.final_assignment == FinalAssignmentMode.Exact:
+            label(state, assign_exactly, workers, "assigning")
+        else:
+            self._label(state, assigner, rng, workers)
 
         distances = state.distances
         if self.spherical:
@@ -161,6 +164,11 @@ class KMeans:
         state = Clustering.at_random(points, self.k, rng)
         assigner = self._assigner(points, rng, workers)
         return run(state, self._rules(assigner), self.niter, rng, workers), assigner
+
+    def _label(
+        self, state: Clustering, assigner: Assigner, rng: np.random.Generator, workers: Workers
+    ) -> None:
+        label(state, assigner, workers, "assigning")
 
     def _rules(self, assigner: Assigner) -> Rules:
         return Rules(assigner, self.spherical, False, self.early_stop_threshold, self._describe)
