@@ -14,6 +14,7 @@ import numpy as np
 import vstore
 from bench.contender import timed
 from bench.corpus import Corpus, load_corpus
+from bench.stores import STORES
 from bench.tables import markdown_table
 from vstore.clustering import KMeans
 
@@ -80,14 +81,17 @@ def _changes(scratch: Path, corpus: Corpus, kind: str) -> Iterator[Row]:
         yield _compare("deleting 30%", store, corpus.queries)
 
 
-def _growth(scratch: Path, corpus: Corpus, kind: str) -> Iterator[Row]:
-    dim = corpus.base.shape[1]
-    model = KMeans(dim, _CLUSTERS, niter=3)
+def _in_cluster_order(corpus: Corpus) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows, their clusters, and the queries' clusters."""
+    model = KMeans(corpus.base.shape[1], _CLUSTERS, niter=3)
     model.train(corpus.base[:: 1 + len(corpus.base) // 20_000])
-    labels, query_labels = model.assign(corpus.base), model.assign(corpus.queries)
+    labels = model.assign(corpus.base)
     order = np.argsort(labels, kind="stable")
-    base = corpus.base[order]
+    return corpus.base[order], labels[order], model.assign(corpus.queries)
 
+
+def _growth(scratch: Path, corpus: Corpus, kind: str) -> Iterator[Row]:
+    base, dim = _in_cluster_order(corpus)[0], corpus.base.shape[1]
     start = time.perf_counter()
     with vstore.open(scratch / "loaded", dim=dim) as store:
         store.add(np.arange(len(base)), base)
@@ -110,18 +114,21 @@ def _growth(scratch: Path, corpus: Corpus, kind: str) -> Iterator[Row]:
     yield ["its slowest write", f"{max(writes) / median:.1f}x the median of {1000 * median:.1f} ms"]
     yield ["at its end", f"recall {recall:.3f}, {qps / fresh:.2f} of the fresh queries/s"]
 
-    # Paused, so that each check finds the index in use and not only its newer rows.
+
+def _pauses(scratch: Path, corpus: Corpus, kind: str) -> Iterator[Row]:
+    """The same growth, paused so that each check finds the index in use and not its newer rows."""
+    (base, labels, query_labels), dim = _in_cluster_order(corpus), corpus.base.shape[1]
     recalls, stops = [], np.linspace(0, len(base), _CHECKS + 1).astype(int)
     with vstore.open(scratch / "checked", dim=dim) as store:
         store.build(kind, recall=_RECALL)
         for first, stop in itertools.pairwise(stops):
             _write(store.add, base[:stop], first, 1000)
             _settle(store)
-            recalls.append(_recall(store, corpus.queries[query_labels <= labels[order[stop - 1]]]))
+            recalls.append(_recall(store, corpus.queries[query_labels <= labels[stop - 1]]))
     yield [f"the lowest recall at {_CHECKS} pauses, for the clusters so far", f"{min(recalls):.3f}"]
 
 
-def _one_row(scratch: Path, corpus: Corpus) -> Iterator[Row]:
+def _one_row(scratch: Path, corpus: Corpus, kind: str) -> Iterator[Row]:
     base = corpus.base
     for rows in (1000, len(base)):
         with (
@@ -143,23 +150,34 @@ def _one_row(scratch: Path, corpus: Corpus) -> Iterator[Row]:
         ]
 
 
+def _loads(scratch: Path, corpus: Corpus, kind: str) -> Iterator[Row]:
+    columns = {"group": (np.arange(len(corpus.base)) % 100).tolist()}
+    for name, store in STORES.items():
+        store.load(
+            scratch / f"{name}-rehearsal", corpus.base[:5000], {"group": columns["group"][:5000]}
+        )
+        seconds = timed(store.load, scratch / name, corpus.base, columns)[1]
+        yield [f"{name}: loading and indexing, with string ids and a field", f"{seconds:.1f} s"]
+
+
+_PARTS = {"growth": _growth, "pauses": _pauses, "upsert": _one_row, "loads": _loads}
+
+
 @click.command()
 @click.argument("corpus_name", metavar="CORPUS")
-@click.argument("parts", nargs=-1, type=click.Choice(["changes", "growth", "upsert"]))
+@click.argument("parts", nargs=-1, type=click.Choice(["changes", *_PARTS]))
 @click.option("--index", "kind", default="auto")
 def freshness(corpus_name: str, parts: tuple[str, ...], kind: str) -> None:
     """Print the measurements named, or all of them. Run `vstore warmup` first."""
     corpus = load_corpus(corpus_name, queries=2000)
-    wanted = parts or ("changes", "growth", "upsert")
+    wanted = parts or ("changes", *_PARTS)
     with tempfile.TemporaryDirectory(prefix="vstore-freshness-") as scratch:
         if "changes" in wanted:
             columns = ["recall at once", "s to settle", "recall then", "share of fresh queries/s"]
             rows = _changes(Path(scratch), corpus, kind)
             click.echo(markdown_table([corpus.name, *columns], rows))
-        others = [
-            *(_growth(Path(scratch), corpus, kind) if "growth" in wanted else ()),
-            *(_one_row(Path(scratch), corpus) if "upsert" in wanted else ()),
-        ]
+        measures = [measure for name, measure in _PARTS.items() if name in wanted]
+        others = [row for measure in measures for row in measure(Path(scratch), corpus, kind)]
     if others:
         click.echo(markdown_table([corpus.name, "measured"], others))
 
