@@ -27,6 +27,8 @@ _PATIENCE_SECONDS: Final = 1.0
 # round took; a smaller one, a rest that much longer, up to a limit.
 _PROMPT_SHARE: Final = 1 / 32
 _LONGEST_REST: Final = 50
+# A round that took longer than this spent its time compiling.
+_MOST_SECONDS_PER_ROW: Final = 30e-6
 _RETRY_SECONDS: Final = 30.0
 # Other processes may go on writing, so a close stops after this many rounds.
 _LAST_ROUNDS: Final = 3
@@ -103,7 +105,7 @@ class Upkeep:
         try:
             with self.held(abandon=not wait):
                 self._holds += 1
-                for _ in range(_LAST_ROUNDS if wait and self._owed and not self.failure else 0):
+                for _ in range(_LAST_ROUNDS if wait and self._owed else 0):
                     if not self._try_round(Workers(threads or self._threads)):
                         break
         finally:
@@ -153,7 +155,8 @@ class Upkeep:
         entries = map(snapshot.manifest.indexes.get, due.indexes)
         changes = max((Lag.of(snapshot, entry).changes for entry in entries if entry), default=0)
         rest = min(_PROMPT_SHARE * snapshot.live / max(changes, 1), _LONGEST_REST)
-        return due.compaction or now >= self._last_round + rest * self._round_seconds
+        seconds = min(self._round_seconds, _MOST_SECONDS_PER_ROW * snapshot.live)
+        return due.compaction or now >= self._last_round + rest * seconds
 
     def _try_round(self, workers: Workers) -> bool:
         """False if nothing was done. Whoever else holds the lock looks for work when it ends."""
@@ -180,6 +183,7 @@ class Upkeep:
         try:
             yield
         except Exception as error:
+            # Closing, and the end of the program, cut a round short.
             if not self._engine.closed and threading.main_thread().is_alive():
                 self.failure = str(error) or type(error).__name__
                 self._retry_at = time.monotonic() + _RETRY_SECONDS
