@@ -123,7 +123,7 @@ class _Pilots:
         return float((_HOPS + depth) * hop + fetched / CACHE_LINE)
 
 
-def _usual_rows(rows: Rows, numbers: Array) -> Array:
+def usual_rows(rows: Rows, numbers: Array) -> Array:
     count = _SAMPLE_ROWS if rows.dim <= _LARGEST_GRAM else _LARGEST_GRAM
     sample = working_matrix(rows, numbers[:: 1 + len(numbers) // count])
     spread = np.abs(sample - np.median(sample[:: 1 + len(sample) // _PILOTS], axis=0)).sum(axis=1)
@@ -131,7 +131,7 @@ def _usual_rows(rows: Rows, numbers: Array) -> Array:
     return usual
 
 
-def _principal_axes(sample: Array) -> Array:
+def principal_axes(sample: Array) -> Array:
     """Orthonormal rows, the most telling first."""
     sample = sample / max(np.abs(sample).max(), np.finfo(np.float32).tiny)
     if sample.shape[1] <= _LARGEST_GRAM:
@@ -145,7 +145,7 @@ def _candidates(rows: Rows, sample: Array) -> Iterator[CodePlan]:
     """By rising size."""
     mean = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
     # Under dot a query is not centred, so the mean's direction counts too.
-    axes = _principal_axes(sample if rows.metric == DOT else sample - mean)[: rows.dim]
+    axes = principal_axes(sample if rows.metric == DOT else sample - mean)[: rows.dim]
     plain = CodePlan(projection_onto(mean, axes[:0]), rows.dim, 8)
     rng = np.random.default_rng(0)
     for size in (lines * CACHE_LINE for lines in _LINES):
@@ -170,7 +170,7 @@ def plan_codes(rows: Rows, numbers: Array, workers: Workers) -> CodePlan:
     least = pilots.cost(best, _WANTED)
     # One thread gives the same sums on every machine with this BLAS.
     with threadpool_limits(1):
-        for plan in _candidates(rows, _usual_rows(rows, numbers)):
+        for plan in _candidates(rows, usual_rows(rows, numbers)):
             depth = pilots.depth(plan)
 
             if depth <= _DEEPEST and pilots.cost(plan, depth) < least:

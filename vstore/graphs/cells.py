@@ -25,9 +25,6 @@ _ROUNDS: Final = 2
 _MEAN_PROBES: Final = 24
 # This many nodes share each pass over a cell, if their codes take no more than these bytes.
 _GROUP, _GROUP_BYTES = 2048, 2**20
-# Probes rise until they find this share of the nearest few of some sampled nodes.
-_GOAL, _NEAREST, _SAMPLES = 0.97, 32, 128
-_PROBE_LADDER: Final = (8, 12, 16, 24, 32, 48, 64, 96, 128, 192)
 
 
 @dataclass(frozen=True)
@@ -66,15 +63,6 @@ class Cells:
         beams = new_beams(len(nodes), width)
         fill_beams(self.blocks, codes, nodes, len(nodes), probed, probes, beams, width)
         return beams
-
-    def fit_probes(self, codes: Codes) -> int:
-        """How many cells this data needs a node to scan."""
-        sample = np.arange(0, len(codes.data), 1 + len(codes.data) // _SAMPLES, dtype=np.int32)
-        farthest = self.nearest(codes, sample, _NEAREST, 4 * _PROBE_LADDER[-1])[:, -1:]
-        for probes in _PROBE_LADDER:
-            if (self.nearest(codes, sample, _NEAREST, probes) <= farthest).mean() >= _GOAL:
-                break
-        return probes
 
     def search(
         self,

@@ -99,8 +99,8 @@ class _Builder:
             # They may all lie in one new region, where the settled nodes are no help.
             pending = np.flatnonzero(~settled[nodes])
             layer.insert(nodes[pending], graph.below[above[pending]], 0)
-        elif level == 0 and self.shape.dense and self.codes.bits != FLOAT_BITS:
-            layer.link_all()
+        elif level == 0 and self.shape.probes and self.codes.bits != FLOAT_BITS:
+            layer.link_all(self.shape.probes)
         else:
             layer.insert(nodes[inherited:], graph.below[above[inherited:]], inherited)
 

@@ -139,7 +139,7 @@ class Layer:
         self._trim()
         self.workers.report(self.phase, done, len(nodes))
 
-    def link_all(self) -> None:
+    def link_all(self, probes: int) -> None:
         """Links every node of a base layer of 8-bit codes at once."""
         graph, rule, nodes = self.graph, self.rule, np.arange(self.high, dtype=np.int32)
         heirs = np.flatnonzero(self.counts[: self.high]).astype(np.int32)
@@ -151,7 +151,7 @@ class Layer:
 
         codes = graph.codes._replace(data=graph.codes.data[: self.high])
         cells = Cells.of(codes, self.workers)
-        cells.search(codes, rule.width, cells.fit_probes(codes), choose, self.workers, self.phase)
+        cells.search(codes, rule.width, probes, choose, self.workers, self.phase)
         self._link_back(nodes, graph.edges[: self.high, : rule.new_edges].copy())
         self._link_back(heirs, inherited)
         self._trim()

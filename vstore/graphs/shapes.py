@@ -7,6 +7,7 @@ from typing import Final, NamedTuple
 _SLACK: Final = 1.1
 _SPARE_CANDIDATES: Final = 96
 THINNING: Final = 128
+_FEWEST_PROBES, _MOST_PROBES = 24, 192
 _EVERY_LEVEL: Final = 64
 
 
@@ -25,8 +26,8 @@ class Shape:
     # Layers above this one only help to build.
     max_level: int
     seed: int
-    # Whether the base is linked all at once, from blocked products, and not by insertion.
-    dense: bool = False
+    # With any, the base is linked all at once from this many cells around each node.
+    probes: int = 0
 
 
 def inserted_shape(connections: int, width: int, max_level: int, seed: int) -> Shape:
@@ -37,4 +38,6 @@ def inserted_shape(connections: int, width: int, max_level: int, seed: int) -> S
 
 def dense_shape(degree: int, seed: int, thinning: int = THINNING) -> Shape:
     base = Linking(_SPARE_CANDIDATES + 2 * degree, min(degree, 16 + degree // 2), degree, _SLACK)
-    return Shape(base, base._replace(slack=1.0), thinning, _EVERY_LEVEL, seed, dense=True)
+    # Data that needs a high degree has its neighbours spread over many cells.
+    probes = min(max(degree**2 // 24, _FEWEST_PROBES), _MOST_PROBES)
+    return Shape(base, base._replace(slack=1.0), thinning, _EVERY_LEVEL, seed, probes)

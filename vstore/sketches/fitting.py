@@ -5,7 +5,7 @@ from typing import Any, Final
 
 import numpy as np
 
-from vstore.codes.sizing import _usual_rows
+from vstore.codes.sizing import usual_rows
 from vstore.kernels.rows import Rows, rows_for
 from vstore.kernels.workers import Workers
 from vstore.sketches import models
@@ -19,7 +19,7 @@ _RANGE_ROWS: Final = 2048
 def fit_coder(rows: Rows, numbers: Array, settings: Mapping[str, Any], workers: Workers) -> Coder:
     """`settings` has `method`, `nbits`, `width` and `seed`. There must be a row."""
     method, nbits, width, seed = (settings[name] for name in ("method", "nbits", "width", "seed"))
-    sample = np.ascontiguousarray(_usual_rows(rows, numbers)[:, : rows.dim])
+    sample = np.ascontiguousarray(usual_rows(rows, numbers)[:, : rows.dim])
     make = getattr(models, method)
     if method in ("pca", "hyperplanes"):
         model = make(sample if len(sample) > 1 else sample[[0, 0]], nbits, seed)

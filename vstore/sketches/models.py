@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
 from vstore.codes.rotation import random_signs, rotated_dim
-from vstore.codes.sizing import _principal_axes
+from vstore.codes.sizing import principal_axes
 from vstore.codes.sketching import MAX_NBITS, MAX_SEED, check_whole
 from vstore.errors import InvalidInputError
 from vstore.kernels.rows import Rows, rows_for
@@ -142,7 +142,7 @@ def pca(sample: ArrayLike, nbits: int, seed: int = 0) -> Model:
     rng = _check("pca", rows.shape[1], nbits, seed)
     centre = rows.mean(axis=0, dtype=np.float64).astype(np.float32)
     with threadpool_limits(1):
-        axes = _principal_axes(rows - centre)[:nbits]
+        axes = principal_axes(rows - centre)[:nbits]
         return _dense("pca", centre, _orthonormal(nbits, len(axes), rng) @ axes)
 
 

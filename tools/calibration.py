@@ -1,0 +1,86 @@
+"""Checks the recall that `build` promises on a corpus's own queries, which it has never seen."""
+
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+
+import click
+import numpy as np
+
+import vstore
+from bench.contender import timed
+from bench.corpus import Corpus, load_corpus
+from bench.tables import markdown_table
+
+_KS = (1, 10, 100)
+_ASKED = (0.8, 0.9, 0.95, 0.99)
+_METRICS = ("euclidean", "cosine", "dot")
+_TIMED_QUERIES = 300
+
+
+def _build(store: vstore.Store, kind: str) -> tuple[float, float]:
+    """The build's seconds, and those of its calibration."""
+    times = []
+
+    def note(phase: str, done: int, total: int) -> None:
+        if phase == "calibrating":
+            times.append(time.perf_counter())
+
+    seconds = timed(store.build, kind, progress=note)[1]
+    return seconds, times[-1] - times[0]
+
+
+def _cell(store: vstore.Store, queries: np.ndarray, truth: np.ndarray, k: int, asked: float) -> str:
+    """The recall reached, and the speed beside that of the least effort which is enough."""
+
+    def recall(**options: float) -> float:
+        distances = store.search_many(queries, k, **options).distances
+        return float((distances <= truth[:, k - 1, None]).mean())
+
+    def seconds(**options: float) -> float:
+        return timed(store.search_many, queries[:_TIMED_QUERIES], k, threads=1, **options)[1]
+
+    reached, plan = recall(recall=asked), store.search(queries[0], k, recall=asked).plan
+    if "=" not in plan:
+        return f"{reached:.3f}, exact"
+    low, high = 0, int(plan.rpartition("=")[2])
+    while high - low > max(1, high // 20) and reached >= asked:
+        middle = (low + high) // 2
+        low, high = (low, middle) if recall(effort=middle) >= asked else (middle, high)
+    best, chosen = np.min([(seconds(effort=high), seconds(recall=asked)) for _ in range(3)], axis=0)
+    cell = f"{reached:.3f}, {best / chosen:.2f}"
+    return cell if reached >= asked else f"**{cell}**"
+
+
+def _lines(corpus: Corpus, metric: str, kind: str) -> Iterator[list[str]]:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        vstore.open(folder, dim=corpus.base.shape[1], metric=metric) as store,
+    ):
+        store.add(np.arange(len(corpus.base)), corpus.base)
+        truth = store.search_many(corpus.queries, max(_KS)).distances
+        seconds, calibrating = _build(store, kind)
+        for k in _KS:
+            cells = [_cell(store, corpus.queries, truth, k, asked) for asked in _ASKED]
+            share = f"{calibrating / seconds:.0%} of {seconds:.1f} s" if k == _KS[0] else ""
+            yield [f"{corpus.name}, {metric}, k = {k}", *cells, share]
+
+
+@click.command()
+@click.argument("corpus_names", metavar="CORPUS...", nargs=-1, required=True)
+@click.option("--index", "kind", default="auto", show_default=True)
+@click.option("--metric", "metrics", multiple=True, type=click.Choice(_METRICS), default=_METRICS)
+@click.option("--queries", default=2000, show_default=True)
+def calibration(
+    corpus_names: Sequence[str], kind: str, metrics: Sequence[str], queries: int
+) -> None:
+    """Print recall and relative speed for each recall asked. A miss is in bold."""
+    lines = []
+    for name in corpus_names:
+        corpus = load_corpus(name, queries)
+        lines += [line for metric in metrics for line in _lines(corpus, metric, kind)]
+    click.echo(markdown_table(["asked", *map(str, _ASKED), "calibrating"], lines))
+
+
+if __name__ == "__main__":
+    calibration()
