@@ -2,6 +2,7 @@
 
 import logging
 
+from vstore.advice.results import Advice, Setting, Shortfall
 from vstore.api.hits import BatchHits, Hit, Hits
 from vstore.api.reading import View
 from vstore.api.tables import Scan
@@ -26,6 +27,7 @@ from vstore.store import Store, open, repair, verify
 logging.getLogger(__name__).addHandler(logging.NullHandler())
 
 __all__ = [
+    "Advice",
     "BatchHits",
     "BusyError",
     "ClosedError",
@@ -43,6 +45,8 @@ __all__ = [
     "Record",
     "Repair",
     "Scan",
+    "Setting",
+    "Shortfall",
     "StorageError",
     "Store",
     "StoreInfo",

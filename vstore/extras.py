@@ -5,7 +5,12 @@ from typing import Any, Final
 
 from vstore.errors import VStoreError
 
-_EXTRAS: Final = {"pyarrow": "parquet", "h5py": "hdf5", "langchain_core": "langchain"}
+_EXTRAS: Final = {
+    "pyarrow": "parquet",
+    "h5py": "hdf5",
+    "langchain_core": "langchain",
+    "matplotlib": "plot",
+}
 
 
 class MissingExtraError(VStoreError, ImportError):

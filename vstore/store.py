@@ -2,15 +2,18 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from types import TracebackType
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from vstore.api import options
+from vstore.advice import study
+from vstore.advice.results import Advice
+from vstore.api import advising, options
 from vstore.api.attrs import Attrs
 from vstore.api.reading import View, Where, check_route
 from vstore.api.writing import Transaction, Writer
@@ -235,6 +238,37 @@ class Store(View, Writer):
         route = check_route(snapshot, using, k, None, recall, effort)
         compiled = options.check_filter(where)
         return evaluation.evaluate(snapshot, route, compiled, sample, k, Workers(self._threads))
+
+    def advise(
+        self,
+        queries: ArrayLike | None = None,
+        k: int = 10,
+        *,
+        recall: float | None = None,
+        batch: int = 1,
+        expected_queries: int | None = None,
+        rate: float | None = None,
+        max_bytes: int | None = None,
+        kinds: Iterable[str] | None = None,
+        thorough: bool = False,
+        sample: int | None = None,
+        progress: ProgressOption = None,
+    ) -> Advice:
+        """Measures each kind's build, speed and break-even query count, and recommends one.
+
+        The recommendation is for `recall` (0.95 unless given) in calls of `batch` queries. `rate`
+        is in queries a second. Builds run on a temporary copy of `sample` rows at most: 100,000,
+        or all of them if `thorough`. The store stays as it is.
+        """
+        snapshot, workers = self._current(), self._workers(progress)
+        workload = advising.check_workload(recall, batch, expected_queries, rate, max_bytes)
+        checked = self._check_sample(queries)
+        question = advising.check_question(workload, kinds, k, checked, thorough, sample)
+        if not snapshot.live:
+            raise InvalidInputError("advise measures the stored rows; the store is empty")
+        layout = _check_layout(self.dim, self.metric, self.dtype)
+        create = partial(open, threads=self._threads, **layout)
+        return study.advise(snapshot, self.path, question, create, workers)
 
     def info(self) -> StoreInfo:
         """The store's size and layout, and its indexes by name."""

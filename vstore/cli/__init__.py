@@ -2,6 +2,7 @@
 
 import click
 
+from vstore.cli.advise import advise
 from vstore.cli.care import backup, compact, maintain, repair, verify
 from vstore.cli.cluster import cluster
 from vstore.cli.files import export, import_
@@ -20,7 +21,7 @@ __all__ = ["main"]
     commands=[
         *(import_, export, info),
         *(get, count, delete, search),
-        *(build, rebuild, drop_index, evaluate),
+        *(build, rebuild, drop_index, evaluate, advise),
         *(verify, repair, backup, compact, maintain),
         *(cluster, warmup, completion, recall),
     ],

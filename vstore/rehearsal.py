@@ -1,0 +1,142 @@
+"""The fresh process in which `advise` builds and searches one index, through the public calls.
+
+It reads a `Task` from standard input and prints a `Reading` for each of its stores, both as JSON.
+"""
+
+import itertools
+import json
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, Final
+
+import numpy as np
+from numba.core import event
+
+from vstore.advice import readings
+from vstore.advice.readings import Point, Reading, Task
+from vstore.engine.curves import Rung, rung_for
+from vstore.engine.planner import DEFAULT_INDEX
+from vstore.indexes.registry import implementation
+from vstore.store import Store
+from vstore.store import open as open_store
+from vstore.vectors import Array
+
+_CUSHION: Final = 0.02
+_WARM_UPS, _TIMINGS = 2, 5
+# The quick pass warms up once and times thrice, or stops once it has spent this long.
+_QUICK_RUNS, _QUICK_SECONDS = 4, 0.1
+# One timing is the mean of as many calls as fill this long, each with the next queries.
+_TIMING_SECONDS: Final = 0.005
+_STATUS: Final = Path("/proc/self/status")
+
+
+def _peak_bytes() -> int:
+    if _STATUS.exists():
+        # On Linux, getrusage would count the parent's peak too.
+        return 1024 * int(_STATUS.read_bytes().partition(b"VmHWM:")[2].split()[0])
+    unit = 1 if sys.platform == "darwin" else 1024
+    return unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def _goal(task: Task, target: float) -> float:
+    return target + min(_CUSHION, (1 - target) / 2) if task.thorough else target
+
+
+class _Rehearsal:
+    def __init__(self, task: Task, store: Store) -> None:
+        self.task, self.store = task, store
+        self.queries: Array = np.load(Path(task.folder, readings.CONFIRMING_FILE))
+        self.compiling: list[float] = []
+        self.point = cache(self._point)
+
+    def reading(self) -> Reading:
+        task, seconds, size = self.task, 0.0, 0
+        if task.kind:
+            implementation(task.kind)  # Its imports are no part of a build.
+            seconds = self._timed(partial(self._build, task.kind))
+            size = self.store.info().indexes[DEFAULT_INDEX].disk_bytes
+        points = [self.point(None)] if readings.is_exact(task.kind) else list(self._tuned_points())
+        return Reading(len(self.store), seconds, size, _peak_bytes(), points, sum(self.compiling))
+
+    def _timed(self, call: Callable[[], object]) -> float:
+        """Without the time spent compiling kernels or loading them."""
+        known = len(self.compiling)
+        with event.install_timer("numba:compiler_lock", self.compiling.append):
+            start = time.perf_counter()
+            call()
+            seconds = time.perf_counter() - start
+        return seconds - sum(self.compiling[known:])
+
+    def _build(self, kind: str) -> None:
+        task, tuning = self.task, Path(self.task.folder, readings.TUNING_FILE)
+        queries = np.load(tuning) if tuning.exists() else None
+        recall = _goal(task, max(task.targets))
+        self.store.build(kind, recall=recall, queries=queries, upkeep="manual", **task.parameters)
+
+    def _tuned_points(self) -> Iterator[Point]:
+        task = self.task
+        curve = list(map(Rung._make, self.store._current().indexes[DEFAULT_INDEX].entry.curve))
+        if task.thorough:
+            # The fixed cushion stands in for the one that a build works out.
+            curve = [rung._replace(promised=rung.measured) for rung in curve]
+        rungs = (rung_for(curve, _goal(task, target), task.k) for target in task.targets)
+        nearest = min((rung.k for rung in curve), key=lambda k: abs(k - task.k), default=0)
+        best = max((rung.measured for rung in curve if rung.k == nearest), default=0)
+        for effort in task.efforts or [rung and rung.effort for rung in rungs]:
+            yield self.point(effort) if effort else Point(None, best, [])
+
+    def _point(self, effort: int | None) -> Point:
+        options: dict[str, Any] = {
+            "k": self.task.k,
+            "effort": effort,
+            "exact": self.task.kind is None,
+        }
+        one, many = (
+            partial(self.store.search, **options),
+            partial(self.store.search_many, **options),
+        )
+        recall = 1.0
+        self._timed(partial(one, self.queries[0]))
+        if self.task.kind:
+            farthest = np.load(self.store.path + readings.TRUTH_SUFFIX)
+            recall = float((many(self.queries).distances <= farthest).mean())
+        seconds = [self._seconds(one if size == 1 else many, size) for size in self.task.batches]
+        return Point(effort, recall, seconds)
+
+    def _seconds(self, search: Callable[[Array], object], size: int) -> float:
+        count = -(-len(self.queries) // size)
+        batches = np.resize(self.queries, (count, size, self.store.dim))
+        upcoming, calls = itertools.cycle(list(batches[:, 0] if size == 1 else batches)), 0
+
+        def run() -> None:
+            nonlocal calls
+            calls, end = 0, time.perf_counter() + _TIMING_SECONDS
+            while not calls or time.perf_counter() < end:
+                search(next(upcoming))
+                calls += 1
+
+        if self.task.thorough:
+            timings = [self._timed(run) / calls for _ in range(_WARM_UPS + _TIMINGS)]
+            return statistics.median(timings[_WARM_UPS:])
+        timings = []
+        while len(timings) < _QUICK_RUNS and sum(timings) < _QUICK_SECONDS:
+            timings.append(self._timed(run) / calls)
+        return statistics.median(timings[1:] or timings)
+
+
+def _rehearse(task: Task, path: str) -> Reading:
+    with open_store(path, readonly=task.kind is None, threads=task.threads) as store:
+        reading = _Rehearsal(task, store).reading()
+        if task.kind:
+            store.drop_index()
+    return reading
+
+
+if __name__ == "__main__":
+    given = Task(*json.load(sys.stdin))
+    print(json.dumps([_rehearse(given, path) for path in given.stores]))
