@@ -16,8 +16,8 @@ SCALING_TARGET = 0.95
 
 _FEWEST_QUERIES = 200
 # An exact scan costs the same for every query, so a few do; but a batch must be wide enough
-# for a matrix product to reach its speed.
-_EXACT_QUERIES = {"single": 16, "batch": 256}
+# for a matrix product to reach its speed. Faiss uses none below 128,000 query values.
+_EXACT_QUERIES = {"single": 16, "batch": 1000}
 
 
 @dataclass(frozen=True)
