@@ -116,6 +116,8 @@ class QGKMeans(KMeans):
             return assign_exactly
         shape = dense_shape(int(self.graph_degree), int(self.seed))
         candidates = int(min(max(self.ef_build, self.graph_degree), self.k))
-        shape = replace(shape, base=shape.base._replace(width=candidates))
+        shape = replace(
+            shape, base=shape.base._replace(width=candidates), passes=self.graph_build_iterations
+        )
         plan = centroid_codes(points, self.k, int(self.quantization_bits), rng, workers)
         return walking_assigner(plan, shape, int(min(self.ef_search, self.k)), workers)

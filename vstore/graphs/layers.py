@@ -103,6 +103,8 @@ class _Builder:
             layer.link_all(self.shape.probes)
         else:
             layer.insert(nodes[inherited:], graph.below[above[inherited:]], inherited)
+        for _ in range(0 if level else self.shape.passes - 1):
+            layer.relink()
 
     def _nearest_above(self, members: Array, level: int) -> Array:
         above, steps = np.empty(len(members), np.int32), len(self.sizes) - level - 2

@@ -50,14 +50,14 @@ def _prune(graph: Graph, rule: Linking, pruner: Pruner, node: int, count: int) -
 
 @kernel
 def _choose_by_walking(
-    graph: Graph, rule: Linking, counts: Ints, batch: Ints, size: int, starts: Ints
+    walked: Graph, graph: Graph, rule: Linking, counts: Ints, batch: Ints, size: int, starts: Ints
 ) -> None:
     scratch = open_scratch()
     walker = new_walker(scratch, graph, rule.width)
     pruner = new_pruner(scratch, graph.codes, rule.width)
     for i in range(size):
         aim_at_node(graph.codes, batch[i], walker.target)
-        walk(graph, walker, starts + i, 1, rule.width)
+        walk(walked, walker, starts + i, 1, rule.width)
         counts[batch[i]] = _choose(graph, rule, pruner, batch[i], walker.beam)
     close_scratch(scratch)
 
@@ -134,7 +134,7 @@ class Layer:
             size = max(1, int((linked + done) * _BATCH_SHARE))
             # In node order, one walk finds in the cache what the last one read.
             batch = done + np.argsort(nodes[done : done + size])
-            self._insert_batch(nodes[batch], starts[batch])
+            self._insert_batch(self.graph, nodes[batch], starts[batch])
             done += len(batch)
         self._trim()
         self.workers.report(self.phase, done, len(nodes))
@@ -156,14 +156,22 @@ class Layer:
         self._link_back(heirs, inherited)
         self._trim()
 
+    def relink(self) -> None:
+        """Has every node choose its edges again, by a walk on the graph as it stood."""
+        nodes = np.arange(self.low, self.high, dtype=np.int32)
+        before = self.graph._replace(edges=self.graph.edges.copy())
+        self.graph.edges[nodes] = nodes[:, None]
+        self._insert_batch(before, nodes, nodes)
+        self._trim()
+
     @property
     def _slice_size(self) -> int:
         return 1 + _SLICE_WORK // (max(self.rule.width, self.rule.degree) * self.graph.codes.size)
 
-    def _insert_batch(self, batch: Array, starts: Array) -> None:
+    def _insert_batch(self, walked: Graph, batch: Array, starts: Array) -> None:
         def choose(start: int, stop: int) -> None:
             some = batch[start:stop], stop - start, starts[start:stop]
-            _choose_by_walking(self.graph, self.rule, self.counts, *some)
+            _choose_by_walking(walked, self.graph, self.rule, self.counts, *some)
 
         self.workers.run(choose, len(batch), self._slice_size)
         self._link_back(batch, self.graph.edges[batch, : self.rule.new_edges])

@@ -28,6 +28,8 @@ class Shape:
     seed: int
     # With any, the base is linked all at once from this many cells around each node.
     probes: int = 0
+    # In each pass after the first, every base node chooses its edges again.
+    passes: int = 1
 
 
 def inserted_shape(connections: int, width: int, max_level: int, seed: int) -> Shape:
