@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, Final
+from typing import Final
 
 import numpy as np
 from numba.core import event
@@ -91,15 +91,9 @@ class _Rehearsal:
             yield self.point(effort) if effort else Point(None, best, [])
 
     def _point(self, effort: int | None) -> Point:
-        options: dict[str, Any] = {
-            "k": self.task.k,
-            "effort": effort,
-            "exact": self.task.kind is None,
-        }
-        one, many = (
-            partial(self.store.search, **options),
-            partial(self.store.search_many, **options),
-        )
+        k, exact = self.task.k, self.task.kind is None
+        one = partial(self.store.search, k=k, effort=effort, exact=exact)
+        many = partial(self.store.search_many, k=k, effort=effort, exact=exact)
         recall = 1.0
         self._timed(partial(one, self.queries[0]))
         if self.task.kind:
