@@ -99,7 +99,6 @@ def matching(where):
         ({"$in": range(6, 9)}, {"dicts"}),
         ({"$all": (0, np.int64(5))}, {"list"}),
     ],
-    ids=repr,
 )
 def test_conditions_on_a_field(condition, expected):
     assert matching({"v": condition}) == expected
@@ -126,7 +125,6 @@ def test_conditions_on_a_field(condition, expected):
         ({"$or": [{"v": None}, {"v": {"$gt": 6}}]}, {"none", "big", "dicts"}),
         ({"$and": [{"v": 1}, {"$not": {"$id": "one"}}]}, {"one.0"}),
     ],
-    ids=repr,
 )
 def test_paths_ids_and_logic(where, expected):
     assert matching(where) == expected
