@@ -5,10 +5,11 @@ import functools
 import numpy as np
 import pytest
 
+from vstore.codes import sizing
 from vstore.indexes import hnsw, qgraph
 from vstore.indexes.graph import method
 from vstore.kernels.finish import run_search
-from vstore.kernels.found import rows_of
+from vstore.kernels.found import distances_of, rows_of
 from vstore.kernels.rows import rows_for
 from vstore.kernels.workers import Workers
 from vstore.vectors import Vectors
@@ -87,6 +88,15 @@ def test_the_codes_and_layers_fit_the_data():
     assert built(qgraph, "smooth")[2].arrays["codes"].shape[1] == 64
     assert facts["tight islands"]["bits"] == 32
     assert facts["islands"]["thinning"] < facts["smooth"]["thinning"]
+
+
+def test_a_thin_sample_of_long_vectors_still_gives_real_neighbours(monkeypatch):
+    points = smooth(np.random.default_rng(0), ROWS).astype(np.float32)
+    monkeypatch.setattr(sizing, "_PILOT_VALUES", 4096 * 96)  # As at 65,536 dimensions.
+    rows = rows_for(Vectors.of(points, "euclidean"))
+    pilots, found = sizing.meet_neighbours(rows, np.arange(ROWS), Workers(), stride=256)
+    gaps = np.linalg.norm(points[rows_of(found)] - pilots[:, None], axis=2)
+    np.testing.assert_allclose(distances_of(found), gaps, rtol=1e-5)
 
 
 @pytest.mark.parametrize("array", ["edges", "below", "entries", "twins", "strays", "codes"])

@@ -93,9 +93,9 @@ def meet_neighbours(
     """A few rows in working form, and their nearest of every `stride` others, as `found`."""
     own = numbers[:: 1 + len(numbers) // _PILOTS]
     vectors = working_matrix(rows, own)
-    met = np.setdiff1d(numbers[:: 1 + len(numbers) * rows.dim // _PILOT_VALUES], own, True)[
-        ::stride
-    ]
+    met = np.setdiff1d(numbers[:: 1 + len(numbers) * rows.dim // _PILOT_VALUES], own, True)
+    # Long vectors are sampled thinly already, and enough of them must remain.
+    met = met[:: min(stride, len(met) // _NEIGHBOURS)]
     queries = np.ascontiguousarray(vectors[:, : rows.dim])
     return vectors, nearest_rows(rows, met, queries, _NEIGHBOURS, Workers(workers.threads))
 
@@ -172,7 +172,6 @@ def plan_codes(rows: Rows, numbers: Array, workers: Workers) -> CodePlan:
     with threadpool_limits(1):
         for plan in _candidates(rows, usual_rows(rows, numbers)):
             depth = pilots.depth(plan)
-
             if depth <= _DEEPEST and pilots.cost(plan, depth) < least:
                 best, least = plan, pilots.cost(plan, depth)
             elif best.bits != FLOAT_BITS:
