@@ -64,6 +64,14 @@ def test_the_users_queries_set_the_effort(store, count):
     assert recall_of(store.search_many(unseen), unseen) >= 0.88
 
 
+def test_a_beam_so_wide_that_it_is_slower_than_a_scan_is_passed_over(tmp_path):
+    with vstore.open(tmp_path, dim=2) as store:
+        store.add(range(120_000), np.random.default_rng(0).random((120_000, 2)))
+        store.build("qgraph")
+        assert store.search([0.5, 0.5], 1000).plan.startswith("qgraph")
+        assert store.search([0.5, 0.5], 8500).plan.startswith("exact scan")
+
+
 def test_evaluate_is_not_flattered_by_stored_rows(store):
     store.build("qgraph", ef_search=20)
     assert -0.03 < store.evaluate().recall - store.evaluate(UNSEEN).recall < 0.005

@@ -21,6 +21,8 @@ from vstore.vectors import Array, Vectors
 DEFAULT_WIDTH: Final = 40
 # A place in the beam takes about as long as reading this many stored rows.
 _PLACE_COST: Final = 12
+# A new key shifts those behind it, so each this many places add as much again.
+_SLOWING_WIDTH: Final = 8192
 
 
 def build_index(
@@ -82,4 +84,5 @@ def method(index: IndexData, vectors: Vectors) -> Method:
         most_effort=index.facts["base_nodes"],
         least_effort=lambda k: k,
         effort_cost=_PLACE_COST,
+        slowing_effort=_SLOWING_WIDTH,
     )

@@ -1,5 +1,6 @@
 """What an index kind gives the searcher."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -23,3 +24,5 @@ class Method:
     # A search takes about as long as reading `fixed_cost + effort * effort_cost` stored rows.
     fixed_cost: float = 0
     effort_cost: float = 0
+    # Each unit of effort takes `effort_cost` longer for every this many units.
+    slowing_effort: float = math.inf

@@ -161,7 +161,9 @@ class Searcher:
     def cost(self, method: Method, effort: int) -> float:
         if method is SCAN:
             return self._matches
-        return method.fixed_cost + min(effort, method.most_effort) * method.effort_cost
+        effort = min(effort, method.most_effort)
+        slowing = 1 + effort // method.slowing_effort
+        return method.fixed_cost + effort * method.effort_cost * slowing
 
     def _follow(self, route: _Route, queries: Array, workers: Workers) -> tuple[Array, str]:
         method, hits, effort, plan = route
