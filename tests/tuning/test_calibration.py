@@ -61,7 +61,15 @@ def test_the_users_queries_set_the_effort(store, count):
     store.build("ivf_flat", recall=0.9)
     assert recall_of(store.search_many(unseen), unseen) < 0.85
     store.build("ivf_flat", recall=0.9, queries=sample)
-    assert recall_of(store.search_many(unseen), unseen) >= 0.88
+    assert recall_of(store.search_many(unseen), unseen) >= 0.9
+
+
+def test_a_few_queries_of_another_kind_are_not_taken_at_their_word(store):
+    unseen = UNSEEN[400:] / 4
+    for sample in np.split(UNSEEN[:160] / 4, 4):
+        store.build("ivf_flat", recall=0.9, queries=sample)
+        for k in (1, 10):
+            assert recall_of(store.search_many(unseen, k), unseen) >= 0.9
 
 
 def test_a_beam_so_wide_that_it_is_slower_than_a_scan_is_passed_over(tmp_path):

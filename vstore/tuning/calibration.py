@@ -1,7 +1,8 @@
 """Measures an index's curves of effort against recall.
 
 One sample tunes: its mean recall, less a cushion for its own uncertainty, is what a rung promises.
-A second sample confirms: no rung promises more than that one reached.
+A second sample confirms: no rung promises more than that one reached. Where the second
+is a few of the user's queries, it alone speaks for their kind, so it needs a cushion too.
 """
 
 import math
@@ -82,6 +83,12 @@ def _cushioned(recalls: Array) -> float:
     return float(recalls.mean() - _CUSHION_ERRORS * math.sqrt(variance / len(recalls)))
 
 
+def _doubt_of_few(few: Array, many: Array) -> float:
+    """A few queries may all have been lucky, so they are taken to vary no less than the many."""
+    variance = max(few.var(), many.var() if len(many) else 0)
+    return _CUSHION_ERRORS * math.sqrt(variance / len(few))
+
+
 def measure_curve(
     snapshot: Snapshot, index: IndexData, queries: Array | None, recall: float, workers: Workers
 ) -> list[Rung]:
@@ -95,7 +102,8 @@ def measure_curve(
         rungs = zip(tuning.recalls(k, quiet), confirming.recalls(k, quiet), strict=False)
         for (effort, tuned), (_, confirmed) in rungs:
             measured = float(confirmed.mean())
-            curve.append(Rung(k, effort, min(_cushioned(tuned), measured), measured))
+            doubt = 0 if confirming.trial is tuning.trial else _doubt_of_few(confirmed, tuned)
+            curve.append(Rung(k, effort, min(_cushioned(tuned), measured - doubt), measured))
             complete = (tuned == 1).all() and measured == 1
             if complete or curve[-1].promised >= max(_HIGHEST_PROMISE, recall):
                 break
