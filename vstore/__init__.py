@@ -3,6 +3,7 @@
 import logging
 
 from vstore.advice.results import Advice, Setting, Shortfall
+from vstore.api.folders import repair, verify
 from vstore.api.hits import BatchHits, Hit, Hits
 from vstore.api.reading import View
 from vstore.api.tables import Scan
@@ -22,7 +23,7 @@ from vstore.errors import (
 from vstore.extras import MissingExtraError
 from vstore.importing import Imported, import_file
 from vstore.records import Evaluation, IndexInfo, Record, Repair, StoreInfo, Verification
-from vstore.store import Store, open, repair, verify
+from vstore.store import Store, open
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())
 

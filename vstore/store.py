@@ -15,6 +15,7 @@ from vstore.advice import study
 from vstore.advice.results import Advice
 from vstore.api import advising, options
 from vstore.api.attrs import Attrs
+from vstore.api.folders import check_folder, check_threads, verify
 from vstore.api.reading import View, Where, check_route
 from vstore.api.writing import Transaction, Writer
 from vstore.engine import integrity
@@ -23,14 +24,14 @@ from vstore.engine.planner import DEFAULT_INDEX
 from vstore.engine.snapshot import Snapshot
 from vstore.errors import InvalidInputError, StoreNotFoundError
 from vstore.exporting import export_view
-from vstore.kernels.workers import Workers, available_cores
+from vstore.kernels.workers import Workers
 from vstore.matrices import as_matrix, checked_blocks
 from vstore.metadata import decode_metadata
 from vstore.metrics import MAX_DIM
 from vstore.progress import ProgressOption, check_progress
 from vstore.records import Evaluation, IndexInfo, Repair, StoreInfo, Verification
 from vstore.storage.files import file_sizes
-from vstore.storage.folder import create_store, has_store_files, is_store
+from vstore.storage.folder import create_store, is_store
 from vstore.storage.manifest import Manifest, UpkeepMode
 from vstore.tuning import building, care, evaluation
 from vstore.tuning.freshness import Due, due_on_demand
@@ -55,11 +56,11 @@ def open(
     or "float16". `threads` caps every build and batch. `timeout` is how many seconds a write
     waits for its turn.
     """
-    folder = _check_folder(path)
+    folder = check_folder(path)
     if device != "cpu":
         raise InvalidInputError(f"device must be 'cpu', the only one supported; got {device!r}")
     asked = _check_layout(dim, metric, dtype)
-    threads = _check_threads(threads)
+    threads = check_threads(threads)
     timeout = options.check_timeout(timeout)
     if not is_store(folder):
         if dim is None or readonly:
@@ -73,43 +74,6 @@ def open(
             store.close()
             raise InvalidInputError(f"the store at {folder} has {name} {actual!r}; got {value!r}")
     return store
-
-
-def verify(
-    path: str | os.PathLike[str], *, progress: ProgressOption = None, timeout: float = 60.0
-) -> Verification:
-    """`Store.verify`, also for a store that is too damaged to open."""
-    workers = Workers(1, check_progress(progress))
-    findings = integrity.examine(_check_store(path), options.check_timeout(timeout), workers)
-    return Verification(not findings.all_problems(), findings.all_problems())
-
-
-def repair(
-    path: str | os.PathLike[str],
-    *,
-    progress: ProgressOption = None,
-    threads: int | None = None,
-    timeout: float = 60.0,
-) -> Repair:
-    """`Store.repair`, also for a store that is too damaged to open."""
-    workers = Workers(_check_threads(threads), check_progress(progress))
-    return care.repair(_check_store(path), options.check_timeout(timeout), workers)
-
-
-def _check_folder(path: Any) -> str:
-    if not isinstance(path, str | bytes | os.PathLike) or "\0" in os.fsdecode(path) or not path:
-        raise InvalidInputError(f"path must name a folder; got {path!r}")
-    return os.path.realpath(os.fsdecode(path))
-
-
-def _check_store(path: object) -> str:
-    if not has_store_files(folder := _check_folder(path)):
-        raise StoreNotFoundError(f"there is no store at {folder}")
-    return folder
-
-
-def _check_threads(threads: int | None) -> int:
-    return available_cores() if threads is None else options.check_count(threads, "threads")
 
 
 def _check_layout(dim: int | None, metric: object, dtype: object) -> dict[str, Any]:
@@ -219,7 +183,7 @@ class Store(View, Writer):
     def backup(self, path: str | os.PathLike[str], *, progress: ProgressOption = None) -> None:
         """Copies one state, indexes included, into a new store. Searches and writes go on."""
         self._engine.require_open()
-        target, workers = _check_folder(path), self._workers(progress)
+        target, workers = check_folder(path), self._workers(progress)
         integrity.back_up(self.path, target, self._engine.timeout, workers)
 
     def evaluate(

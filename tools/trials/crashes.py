@@ -163,9 +163,9 @@ def _write_until_killed(path: Path, first: int, acknowledgements: int) -> None:
                 rng.choice(chores)()
 
 
-def kill_at_random(scratch: Path, count: int) -> Outcomes:
+def kill_at_random(scratch: Path, count: int, seed: int = 0) -> Outcomes:
     """One store outlives writer after writer, with upkeep in the background."""
-    rng, path, model, number = random.Random(0), scratch / "killed", {}, 0
+    rng, path, model, number = random.Random(seed), scratch / "killed", {}, 0
     stage.fill(scratch / "rehearsal")
     with vstore.open(path, dim=DIM) as store:
         store.build("flat")

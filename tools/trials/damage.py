@@ -87,9 +87,9 @@ def _verify_and_repair(path: Path, expected: Contents, is_live: bool) -> None:
         assert len(lost) == len(done.set_aside) + done.set_aside_without_id
 
 
-def damage_files(scratch: Path, count: int, crashes: list[str]) -> Outcomes:
+def damage_files(scratch: Path, count: int, crashes: list[str], seed: int = 0) -> Outcomes:
     """Every file has its turn. `crashes` collects those inside LMDB, which are not failures."""
-    original, rng = stage.fill(scratch / "original"), random.Random(0)
+    original, rng = stage.fill(scratch / "original"), random.Random(seed)
     with vstore.open(stage.copy_of(original, scratch / "scene")) as store:
         listed = store._current().manifest.files()
         expected = [answer() for answer in _answers(store)]

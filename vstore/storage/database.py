@@ -9,12 +9,15 @@ import lmdb
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from vstore.errors import ClosedError, CorruptionError, StorageError, VStoreError
+from vstore.storage.files import opened
 
 DATA_FILE = "data.mdb"
 LOCK_FILE = "lock.mdb"
 
 _FIRST_MAP_BYTES = 32 << 20
 _MAX_READERS = 1024
+# A cache line for each reader, and a few for the header.
+_LOCK_FILE_BYTES = 64 * (_MAX_READERS + 8)
 _SUM_BYTES = 8
 _DAMAGE = (
     lmdb.CorruptedError,
@@ -38,6 +41,15 @@ def checked_value(path: str, key: bytes, stored: bytes | memoryview | None) -> b
     if _checksum(key, value) != stored[:_SUM_BYTES]:
         raise CorruptionError(f"{path} fails its checksum in the entry {key!r}")
     return value
+
+
+def _reserve_lock_file(path: str) -> None:
+    """LMDB writes it through a map, where a hole on a full disk would kill the process."""
+    if hasattr(os, "posix_fallocate"):
+        with opened(path, os.O_RDWR | os.O_CREAT) as descriptor:
+            status = os.fstat(descriptor)
+            if status.st_blocks * 512 < _LOCK_FILE_BYTES:
+                os.posix_fallocate(descriptor, 0, _LOCK_FILE_BYTES)
 
 
 class Database:
@@ -123,6 +135,8 @@ class Database:
             lock_path = os.path.join(self._folder, LOCK_FILE)
             lockable = os.access(lock_path if os.path.exists(lock_path) else self._folder, os.W_OK)
             writable = os.access(self.path, os.W_OK) or not os.path.exists(self.path)
+            if lockable:
+                _reserve_lock_file(lock_path)
             self._environment = lmdb.Environment(
                 self._folder,
                 map_size=self._map_bytes,
