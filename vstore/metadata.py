@@ -1,8 +1,9 @@
 """A row's metadata as bytes: checked on the way in, so that it always decodes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from itertools import chain
+from operator import length_hint
 from typing import Any
 
 import msgpack
@@ -18,6 +19,8 @@ _EMPTY_DICT = msgpack.packb({})
 # Deeper or larger batches are checked row by row.
 _PLAIN_DEPTH = 4
 _PLAIN_VALUES = 1 << 20
+# A container with more values has their sizes added up before it is packed.
+_FEW_VALUES = 16
 
 
 class MetadataEncoder:
@@ -26,6 +29,8 @@ class MetadataEncoder:
     def __init__(self) -> None:
         self._pack = msgpack.Packer(datetime=True, buf_size=256).pack
         self._size = 0
+        # By identity and depth, this row's containers so far: each, its plain form and its size.
+        self._seen: dict[tuple[int, int], tuple[object, object, int]] = {}
 
     def encode(self, metadata: object) -> bytes:
         """No bytes stand for {}. An error's message reads on from the name of the input."""
@@ -37,6 +42,7 @@ class MetadataEncoder:
             return b""
         try:
             self._size = 0
+            self._seen.clear()
             encoded: bytes = self._pack(self._plain_dict(metadata, 1))
         except OverflowError:
             raise InvalidInputError("holds an int over 64 bits or a date out of range") from None
@@ -56,6 +62,8 @@ class MetadataEncoder:
 
     def _plain_dict(self, mapping: Mapping[Any, Any], depth: int) -> dict[str, Any]:
         plain = dict(mapping)
+        if len(plain) > _FEW_VALUES:
+            self._count_strings(plain.values())
         for key, value in plain.items():
             if not isinstance(key, str):
                 raise InvalidInputError(f"must have str keys; got the key {key!r}")
@@ -63,14 +71,30 @@ class MetadataEncoder:
                 plain[key] = self._plain(value, depth + 1)
         return plain
 
+    def _count_strings(self, values: Iterable[object]) -> None:
+        self._count(sum(len(v) for v in values if isinstance(v, str | bytes | bytearray)))
+
+    def _plain_container(self, value: Any, depth: int) -> object:
+        if seen := self._seen.get((id(value), depth)):
+            self._count(seen[2])
+            return seen[1]
+        before, plain = self._size, value
+        self._count(len(value))
+        if isinstance(value, Mapping):
+            if len(value) <= _FEW_VALUES:
+                self._count_strings(value.values())
+            plain = self._plain_dict(value, depth)
+        else:
+            self._count_strings(value)
+            plain = [v if type(v) in _SCALARS else self._plain(v, depth + 1) for v in value]
+        self._seen[id(value), depth] = value, plain, self._size - before
+        return plain
+
     def _plain(self, value: object, depth: int) -> object:
         if isinstance(value, list | tuple | Mapping):
             if depth > MAX_DEPTH:
                 raise InvalidInputError(f"may be nested {MAX_DEPTH} deep at most; got more")
-            self._count(len(value))
-            if isinstance(value, Mapping):
-                return self._plain_dict(value, depth)
-            return [v if type(v) in _SCALARS else self._plain(v, depth + 1) for v in value]
+            return self._plain_container(value, depth)
         if isinstance(value, np.floating):
             return float(value)
         if isinstance(value, np.generic | np.ndarray) and value.dtype.kind in "biufUS":
@@ -109,6 +133,9 @@ def encode_plain_rows(rows: list[Any]) -> list[bytes] | None:
         values = [*chain.from_iterable(map(dict.values, dicts)), *chain.from_iterable(lists)]
         types = set(map(type, values)) - _SCALARS
         if not types <= {dict, list, datetime}:
+            return None
+        is_wide = len(values) > _FEW_VALUES * len(rows)
+        if is_wide and sum(map(length_hint, values)) > MAX_METADATA_BYTES:
             return None
         if datetime in types and any(v.tzinfo is not UTC for v in values if type(v) is datetime):
             return None

@@ -96,6 +96,14 @@ def _nested(depth: int, key: str) -> dict:
     return value
 
 
+def _doubling(levels: int) -> list:
+    """Small in memory, but with 2 ** levels leaves."""
+    value: list = [1]
+    for _ in range(levels):
+        value = [value, value]
+    return value
+
+
 def _excesses(store: vstore.Store, scratch: Path) -> dict[str, Callable[[], object]]:
     vector, many = np.ones(stage.DIM), 2**31
     circle: dict = {}
@@ -114,6 +122,8 @@ def _excesses(store: vstore.Store, scratch: Path) -> dict[str, Callable[[], obje
         "id range": lambda: store.add(2**63, vector),
         "rows": lambda: store.add(range(many), np.broadcast_to(vector, (many, stage.DIM))),
         "metadata size": add_with({"blob": bytes(2**24 + 1)}),
+        "metadata of one repeated value": add_with({"blobs": [bytes(2**20)] * 100_000}),
+        "metadata that doubles": add_with({"tree": _doubling(30)}),
         "metadata depth": add_with(_nested(100_000, "n")),
         "circular metadata": add_with(circle),
         "attrs size": lambda: store.attrs.update(blob=bytes(2**20 + 1)),
