@@ -50,7 +50,7 @@ _TRIALS: dict[str, Trial] = {
     "contention": lambda run: crowds.contend(run.scratch, run.seconds, run.notes),
     "hosts": lambda run: crowds.hosts(run.scratch, readers=300, stores=500),
     "read-only-media": lambda run: crowds.read_only_media(run.scratch),
-    "churn": lambda run: crowds.churn(run.scratch, 100_000, 20_000, run.notes),
+    "churn": lambda run: crowds.churn(run.scratch, 100 * run.count, 20_000, run.notes),
     "fuzzed-files": _each(inputs.fuzz_files, inputs.SUFFIXES, 125),
     "fuzzed-filters": lambda run: inputs.fuzz_filters(run.scratch, 20_000),
     "limits": lambda run: inputs.exceed_limits(run.scratch),
@@ -59,8 +59,10 @@ _TRIALS: dict[str, Trial] = {
 
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(list(_TRIALS)))
-@click.option("--count", default=1000, show_default=True, help="For `random-kills` and `damage`.")
-@click.option("--seed", default=0, show_default=True, help="For the same two.")
+@click.option(
+    "--count", default=1000, show_default=True, help="Kills, damages, or 100s of commits."
+)
+@click.option("--seed", default=0, show_default=True, help="For `random-kills` and `damage`.")
 @click.option("--seconds", default=600.0, show_default=True, help="The length of `contention`.")
 def soak(names: tuple[str, ...], count: int, seed: int, seconds: float) -> None:
     """Run the trials named, or all. Those that mount need the right to `unshare --mount`."""
