@@ -17,6 +17,8 @@ from vstore.kernels.scratch import aligned_copy
 from vstore.vectors import Array
 
 _MIXER: Final = 40503
+# A graph built by insertion has worse edges than those passed on, so some of its are just cut.
+_CUT_EVERY: Final = 3
 
 
 @step
@@ -33,20 +35,23 @@ def _bypass(graph: Graph, hidden: Bytes, source: int, node: int) -> int:
 
 
 @kernel
-def _bypass_all(graph: Graph, hidden: Bytes) -> None:
+def _bypass_all(graph: Graph, hidden: Bytes, inserted: bool) -> None:
     for source in range(graph.nodes):
         for place in range(source * graph.degree, (source + 1) * graph.degree):
             node = graph.edges[place]
             if 0 <= node < graph.nodes and hidden[node] and not hidden[source]:
-                graph.edges[place] = _bypass(graph, hidden, source, node)
+                cut = inserted and place % _CUT_EVERY == 0
+                graph.edges[place] = source if cut else _bypass(graph, hidden, source, node)
 
 
-def hide_rows(graph: Graph, facts: Mapping[str, int], rows: Array) -> dict[str, Array]:
+def hide_rows(
+    graph: Graph, facts: Mapping[str, int], rows: Array, inserted: bool
+) -> dict[str, Array]:
     """New `edges` and `entries`."""
     base_nodes, hidden = facts["base_nodes"], np.zeros(graph.nodes, bool)
     hidden[:base_nodes] = np.isin(graph.below[:base_nodes], rows)
     for _ in range(facts["upper_layers"]):
         hidden[base_nodes:] = hidden[graph.below[base_nodes:]]
     edges, shown = aligned_copy(graph.edges), graph.entries[~hidden[graph.entries]]
-    _bypass_all(graph._replace(edges=edges), hidden)
+    _bypass_all(graph._replace(edges=edges), hidden, inserted)
     return {"edges": edges, "entries": shown if len(shown) else graph.entries}

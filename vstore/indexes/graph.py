@@ -71,7 +71,8 @@ def _index_data(
 def without(index: IndexData, rows: Array) -> IndexData:
     """A copy in which no walk meets these rows."""
     graph = graph_index(index.arrays, index.facts, index.covered).graph
-    return replace(index, arrays={**index.arrays, **hide_rows(graph, index.facts, rows)})
+    hidden = hide_rows(graph, index.facts, rows, inserted=index.kind != "qgraph")
+    return replace(index, arrays={**index.arrays, **hidden})
 
 
 def method(index: IndexData, vectors: Vectors) -> Method:
