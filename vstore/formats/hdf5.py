@@ -3,7 +3,8 @@
 An export adds the datasets `ids` and `metadata` (JSON), and the store's settings.
 """
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Final
 
@@ -27,8 +28,19 @@ _SETTINGS_KEY: Final = "vstore"
 _DISTANCES: Final = {"euclidean": "euclidean", "cosine": "angular", "dot": "dot"}
 
 
+@contextmanager
+def _reading(path: Path) -> Iterator[Any]:
+    try:
+        with h5py.File(path) as file:
+            yield file
+    except InvalidInputError:
+        raise
+    except (RuntimeError, KeyError, TypeError, ValueError) as error:  # As h5py reports damage.
+        raise InvalidInputError(f"the file is damaged: {error}") from None
+
+
 def read_hdf5(path: Path, choices: Choices) -> Source:
-    with h5py.File(path) as file:
+    with _reading(path) as file:
         saved, distance = file.attrs.get(_SETTINGS_KEY), file.attrs.get("distance")
     if isinstance(distance, bytes):
         distance = distance.decode(errors="replace")
@@ -62,7 +74,7 @@ def write_hdf5(path: Path, contents: Contents) -> None:
 
 
 def _batches(path: Path, choices: Choices) -> Generator[Batch, None, None]:
-    with h5py.File(path) as file:
+    with _reading(path) as file:
         datasets = {name: item for name, item in file.items() if isinstance(item, h5py.Dataset)}
         name = choices.vector_column or _find_vectors(datasets)
         vectors = _dataset(datasets, str(name), 2)
