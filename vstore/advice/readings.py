@@ -9,7 +9,7 @@ from vstore.indexes.registry import KINDS
 
 # Beside each sample store lie the queries' true k-th distances, under its name with this ending.
 TRUTH_SUFFIX: Final = ".truth.npy"
-# The user's queries that calibrate a build, if there are any, and those that confirm and time it.
+# The queries that calibrate a build, if there are enough, and those that confirm and time it.
 TUNING_FILE, CONFIRMING_FILE = "tuning.npy", "confirming.npy"
 # These read every row's code.
 _SCANS: Final = ("flat", "sketch")

@@ -101,14 +101,12 @@ def _draw(snapshot: Snapshot, question: Question, folder: str) -> tuple[Array, A
     rng, given = np.random.default_rng(0), question.queries
     rows = rng.permutation(snapshot.live_rows())
     if given is None:
-        held = min(_QUERIES, len(rows) // _ROWS_PER_QUERY)
-        confirming = snapshot.vectors(checked=False).take(rows[: held or None]).astype(np.float32)
+        held = min(2 * _QUERIES, len(rows) // _ROWS_PER_QUERY)
+        given = snapshot.vectors(checked=False).take(rows[: held or None]).astype(np.float32)
         rows = rows[held:]
-    else:
-        cut = min(-(-len(given) // 2), _QUERIES)
-        confirming, tuning = np.split(rng.permutation(given), [cut])
-        if len(tuning):
-            np.save(os.path.join(folder, readings.TUNING_FILE), tuning)
+    confirming, tuning = np.split(rng.permutation(given), [min(-(-len(given) // 2), _QUERIES)])
+    if len(tuning):
+        np.save(os.path.join(folder, readings.TUNING_FILE), tuning)
     np.save(os.path.join(folder, readings.CONFIRMING_FILE), confirming)
     return confirming, rows
 
