@@ -82,7 +82,9 @@ def test_a_beam_so_wide_that_it_is_slower_than_a_scan_is_passed_over(tmp_path):
 
 def test_evaluate_is_not_flattered_by_stored_rows(store):
     store.build("qgraph", ef_search=20)
-    assert -0.03 < store.evaluate().recall - store.evaluate(UNSEEN).recall < 0.005
+    assert store.evaluate().recall < store.evaluate(UNSEEN).recall
+    store.build("qgraph")
+    assert -0.025 < store.evaluate().recall - store.evaluate(UNSEEN).recall < 0.005
 
 
 @pytest.mark.parametrize(
@@ -110,3 +112,17 @@ def test_a_max_bytes_that_nothing_fits_keeps_the_old_index(store):
     with pytest.raises(vstore.InvalidInputError, match="fits max_bytes=1,000"):
         store.build(max_bytes=1000)
     assert store.info().indexes == {"default": old}
+
+
+@pytest.mark.parametrize("kind", ["qgraph", "hnsw", "ivf_flat", "ivf_rabitq"])
+def test_small_far_clusters_do_not_flatter_the_index(tmp_path, kind):
+    rng = np.random.default_rng(1)
+    centres = rng.standard_normal((2000, 96))
+    points = centres[rng.integers(2000, size=17_000)] + 0.5 * rng.standard_normal((17_000, 96))
+    with vstore.open(tmp_path, dim=96) as store:
+        store.add(range(15_000), points[:15_000])
+        farthest = store.search_many(points[15_000:]).distances[:, -1:]
+        store.build(kind)
+        for recall in (0.8, 0.9, 0.95):
+            hits = store.search_many(points[15_000:], recall=recall)
+            assert (hits.distances <= farthest).mean() >= recall

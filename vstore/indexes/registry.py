@@ -119,20 +119,20 @@ def _check_bootstrap(value: Any, dim: int) -> dict[str, Any]:
     return {"method": EXTERNAL, "width": 1, "bits": check_bits(value.get("bits"))}
 
 
-def _is_external(parameters: Mapping[str, Any]) -> bool:
+def is_external(parameters: Mapping[str, Any]) -> bool:
     return bool(parameters.get("bootstrap", {}).get("method") == EXTERNAL)
 
 
 def savable(parameters: Mapping[str, Any]) -> Mapping[str, Any]:
     """Without the user's bits, which fit only the rows of one build."""
-    if not _is_external(parameters):
+    if not is_external(parameters):
         return parameters
     return {**parameters, "bootstrap": {"method": EXTERNAL, "width": 1}}
 
 
 def repeatable(parameters: Mapping[str, Any]) -> Mapping[str, Any]:
     """Saved parameters for a build that must not fail for lack of the user's bits."""
-    if not _is_external(parameters):
+    if not is_external(parameters):
         return parameters
     return {name: value for name, value in parameters.items() if name != "bootstrap"}
 

@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from vstore.engine.curves import USUAL_K, Rung, rung_for
 from vstore.engine.engine import Engine
 from vstore.engine.planner import named_index, searcher_for
@@ -20,12 +22,13 @@ from vstore.records import IndexInfo
 from vstore.storage import files
 from vstore.storage.arrays import write_arrays
 from vstore.storage.manifest import IndexEntry, UpkeepMode
-from vstore.tuning.calibration import MOST_QUERIES, measure_curve
+from vstore.tuning.calibration import MOST_QUERIES, measure_curve, stored_sample
 from vstore.tuning.choosing import Built, choose
 from vstore.tuning.freshness import Lag
 from vstore.vectors import Array
 
 DEFAULT_RECALL = 0.95
+_FEWEST_TO_WITHHOLD = 256
 
 _log = logging.getLogger(__name__)
 
@@ -129,8 +132,19 @@ def build_and_save(folder: str, live: Snapshot, request: Request, workers: Worke
     vectors, rows = snapshot.vectors(checked=True), snapshot.live_rows()
 
     def build_kind(kind: str, parameters: Mapping[str, Any]) -> Built:
-        index = registry.build_index(kind, vectors, rows, parameters, workers)
-        return calibrated(snapshot, index, request, workers)
+        # A graph is measured before it takes in the sample, as it would be built around those rows.
+        extend = getattr(registry.implementation(kind), "extend", None)
+        withholds = len(rows) >= _FEWEST_TO_WITHHOLD and not registry.is_external(parameters)
+        if not (extend and withholds and request.recall):
+            index = registry.build_index(kind, vectors, rows, parameters, workers)
+            return calibrated(snapshot, index, request, workers)
+        others = np.setdiff1d(rows, stored_sample(snapshot, request.queries), assume_unique=True)
+        index = registry.build_index(kind, vectors, others, parameters, workers)
+        curve = measure_curve(
+            snapshot, index, request.queries, request.recall, workers, holds_sample=False
+        )
+        whole = extend(index, vectors, rows, rows, workers) if len(others) < len(rows) else index
+        return Built(whole, curve)
 
     if request.kind == "auto":
         built = choose(snapshot, request.parameters, request.recall or DEFAULT_RECALL, build_kind)

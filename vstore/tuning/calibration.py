@@ -12,11 +12,12 @@ from typing import Any, Final
 
 import numpy as np
 
+from vstore.engine.changes import NO_INTS
 from vstore.engine.curves import USUAL_K, Rung
 from vstore.engine.snapshot import Snapshot
 from vstore.indexes.data import IndexData
 from vstore.kernels.workers import Workers
-from vstore.tuning.trial import Trial
+from vstore.tuning.trial import Trial, sampled_rows
 from vstore.vectors import Array
 
 MOST_QUERIES: Final = 2000
@@ -58,13 +59,23 @@ class _Sample:
             effort = min(math.ceil(effort * _STEP), method.most_effort)
 
 
+def stored_sample(snapshot: Snapshot, queries: Array | None) -> Array:
+    """The rows that will stand in as queries."""
+    suffice = queries is not None and len(queries) >= _FEWEST_TO_TUNE
+    return NO_INTS if suffice else sampled_rows(snapshot, MOST_QUERIES)
+
+
 def _samples(
-    snapshot: Snapshot, index: IndexData, queries: Array | None, workers: Workers
+    snapshot: Snapshot,
+    index: IndexData,
+    queries: Array | None,
+    holds_sample: bool,
+    workers: Workers,
 ) -> tuple[_Sample, _Sample]:
     def sample(source: Array | int) -> _Sample:
         trial = Trial.prepare(snapshot, source, max(_STRIDES), workers)
         order = np.random.default_rng(0).permutation(len(trial.queries))
-        return _Sample(trial, trial.searcher(index), order)
+        return _Sample(trial, trial.searcher(index, holds_sample), order)
 
     if queries is not None and len(queries) < _FEWEST_TO_TUNE:
         return sample(MOST_QUERIES), sample(queries)
@@ -90,14 +101,19 @@ def _doubt_of_few(few: Array, many: Array) -> float:
 
 
 def measure_curve(
-    snapshot: Snapshot, index: IndexData, queries: Array | None, recall: float, workers: Workers
+    snapshot: Snapshot,
+    index: IndexData,
+    queries: Array | None,
+    recall: float,
+    workers: Workers,
+    holds_sample: bool = True,
 ) -> list[Rung]:
     """The curve reaches past `recall` where the index can. An empty index has none."""
     if not index.rows or not snapshot.live:
         return []
     workers.report(_PHASE, 0, len(_STRIDES))
     quiet, curve = Workers(workers.threads), []
-    tuning, confirming = _samples(snapshot, index, queries, quiet)
+    tuning, confirming = _samples(snapshot, index, queries, holds_sample, quiet)
     for done, k in enumerate(_STRIDES, 1):
         rungs = zip(tuning.recalls(k, quiet), confirming.recalls(k, quiet), strict=False)
         for (effort, tuned), (_, confirmed) in rungs:

@@ -21,7 +21,7 @@ _RETRAINING: Final = 1 / 2
 # and its recall is measured again after so many.
 _RECALIBRATION: Final = 1 / 100
 # The data has drifted when the asked recall takes this many times as long as after the build.
-_DRIFT: Final = 1.4
+_DRIFT: Final = 1.6
 
 
 def follow(

@@ -17,6 +17,18 @@ from vstore.vectors import Array
 
 # Withholding more than one row in this many would leave a different index.
 _ROWS_PER_SAMPLE: Final = 10
+_MIXER: Final = np.uint64(0x9E3779B97F4A7C15)
+
+
+def sampled_rows(snapshot: Snapshot, most: int) -> Array:
+    """Drawn by a hash of their ids, so later samples are mostly those that a build withheld."""
+    live = snapshot.live_rows()
+    hashes = np.concatenate(snapshot.keys())[live].view(np.uint64)
+    for _ in range(2):
+        hashes = (hashes ^ hashes >> np.uint64(32)) * _MIXER
+    count = min(most, -(-len(live) // _ROWS_PER_SAMPLE))
+    rows: Array = np.sort(live[np.argpartition(hashes, count - 1)[:count]]) if count else live
+    return rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,12 +52,10 @@ class Trial:
         workers: Workers,
         where: Filter | None = None,
     ) -> "Trial":
-        """`queries` may be a number of stored rows instead; it draws the same ones every time."""
+        """`queries` may be a number of stored rows instead."""
         withheld = NO_INTS
         if isinstance(queries, int):
-            live = snapshot.live_rows()
-            count = min(queries, -(-len(live) // _ROWS_PER_SAMPLE))
-            withheld = np.random.default_rng(0).choice(live, count, replace=False)
+            withheld = sampled_rows(snapshot, queries)
             queries = np.array([snapshot.vector_at(row) for row in withheld.tolist()], np.float32)
         tail = Tail(snapshot.tail, [Change(deleted=withheld).encode()])
         snapshot = snapshot.with_tail(snapshot.head, tail)
@@ -54,8 +64,8 @@ class Trial:
         found, _ = exact.searcher.many(queries, k, 0, workers)
         return cls(snapshot, withheld, where, queries, distances_of(found))
 
-    def searcher(self, index: IndexData | None) -> Any:
-        if index and index.rows and len(self.withheld):
+    def searcher(self, index: IndexData | None, holds_sample: bool = True) -> Any:
+        if index and index.rows and len(self.withheld) and holds_sample:
             held = self.withheld[self.withheld < index.covered]
             hide = getattr(implementation(index.kind), "without", None)
             index = hide(index, held) if hide else index
