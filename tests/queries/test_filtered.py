@@ -30,9 +30,11 @@ def test_the_asked_recall_holds_under_every_filter(corpus, kind, field):
 
 
 def test_remembered_filters_hold_a_bounded_number_of_rows(corpus):
-    for low in range(30):
-        corpus.store.search(corpus.queries[0], where={"lot": {"$gte": low}})
-    assert len(corpus.store._current().filtered_routes) <= 10
+    # A new handle, since the shared one may remember other tests' small filters too.
+    with vstore.open(corpus.store.path) as store:
+        for low in range(30):
+            store.search(corpus.queries[0], where={"lot": {"$gte": low}})
+        assert len(store._current().filtered_routes) <= 10
 
 
 def test_the_plan_says_what_ran(corpus):
