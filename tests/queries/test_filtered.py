@@ -29,9 +29,10 @@ def test_the_asked_recall_holds_under_every_filter(corpus, kind, field):
             assert found >= (1 if kind == "flat" else 0.9) * truth.size, count
 
 
-def test_remembered_filters_hold_a_bounded_number_of_rows(corpus):
-    # A new handle, since the shared one may remember other tests' small filters too.
-    with vstore.open(corpus.store.path) as store:
+def test_remembered_filters_hold_a_bounded_number_of_rows(corpus, tmp_path):
+    # A store of its own: with the flat index that other tests build, a filter lists no rows.
+    with vstore.open(tmp_path, dim=corpus.store.dim) as store:
+        store.add(range(5000), corpus.vectors[:5000], [{"lot": lot} for lot in range(5000)])
         for low in range(30):
             store.search(corpus.queries[0], where={"lot": {"$gte": low}})
         assert len(store._current().filtered_routes) <= 10

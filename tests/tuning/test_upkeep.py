@@ -128,7 +128,8 @@ def test_rows_that_the_codes_do_not_suit_bring_on_a_build(tmp_path, builds):
         store.build("qgraph", upkeep="manual")
         store.add(range(8000, 9900), new)
         store.maintain()
-        assert builds == [8000, 9900]
+        # Each build takes in a tenth of its rows only after calibrating on them.
+        assert builds == [7200, 8910]
         assert recall(store, queries) >= 0.9
 
 
