@@ -11,6 +11,7 @@ import numpy as np
 
 from vstore.codes.nodes import FLOAT_BITS, Codes, aim_at_node
 from vstore.graphs.beam import node_of
+from vstore.graphs.detours import link_by_detours
 from vstore.graphs.heritage import Heritage
 from vstore.graphs.linking import Layer
 from vstore.graphs.reach import mend
@@ -99,6 +100,9 @@ class _Builder:
             # They may all lie in one new region, where the settled nodes are no help.
             pending = np.flatnonzero(~settled[nodes])
             layer.insert(nodes[pending], graph.below[above[pending]], 0)
+        elif level == 0 and self.shape.by_detours:
+            starts = graph.below[above[inherited:]]
+            link_by_detours(layer, self.shape.probes, nodes[inherited:], starts)
         elif level == 0 and self.shape.probes and self.codes.bits != FLOAT_BITS:
             layer.link_all(self.shape.probes)
         else:

@@ -30,6 +30,8 @@ class Shape:
     probes: int = 0
     # In each pass after the first, every base node chooses its edges again.
     passes: int = 1
+    # Whether the base is linked as `graphs.detours` describes.
+    by_detours: bool = False
 
 
 def inserted_shape(connections: int, width: int, max_level: int, seed: int) -> Shape:

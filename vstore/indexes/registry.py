@@ -45,6 +45,7 @@ KINDS = {
     "nsw": Kind(_GRAPH, "ef_search"),
     "hnsw": Kind((*_GRAPH, "max_level", "seed"), "ef_search"),
     "qgraph": Kind(("degree", "ef_search", "seed"), "ef_search"),
+    "cagra": Kind(("degree", "ef_search", "seed"), "ef_search"),
     "sketch": Kind((*_SKETCH, "mode", "candidates"), "candidates"),
 }
 # Not a kind itself: it picks one.

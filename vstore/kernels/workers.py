@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
+from typing import Any
 
 # Called with (phase, done, total), always on the thread that started the job.
 Progress = Callable[[str, int, int], None]
@@ -34,6 +35,8 @@ class Workers:
 
     threads: int = 1
     progress: Progress | None = None
+    # A `gpu.builds.BuildSteps`, where a GPU takes over some of a build's steps.
+    device: Any = None
 
     def report(self, phase: str, done: int, total: int) -> None:
         if self.progress and phase:
