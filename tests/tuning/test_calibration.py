@@ -126,3 +126,31 @@ def test_small_far_clusters_do_not_flatter_the_index(tmp_path, kind):
         for recall in (0.8, 0.9, 0.95):
             hits = store.search_many(points[15_000:], recall=recall)
             assert (hits.distances <= farthest).mean() >= recall
+
+
+@pytest.mark.parametrize("kind", ["qgraph", "ivf_flat", "ivf_pq", "ivf_rabitq"])
+def test_recall_holds_for_queries_about_deleted_clusters(tmp_path, kind):
+    rng = np.random.default_rng(2)
+    topics = rng.integers(100, size=21_000)
+    points = (rng.standard_normal((100, 32))[topics] + rng.normal(0, 0.5, (21_000, 32))).astype(
+        "f4"
+    )
+    rows, queries, is_about_deleted = points[:20_000], points[20_000:], topics[20_000:] < 30
+    kept = np.flatnonzero(topics[:20_000] >= 30)
+    squares = np.square(rows).sum(axis=1) - 2 * queries.astype(np.float64) @ rows.T
+    farthest = np.partition(squares[:, kept], 9, axis=1)[:, 9:10]
+
+    def recalls():
+        ids = store.search_many(queries).ids
+        return (np.take_along_axis(squares, ids, axis=1) <= farthest).mean(axis=1)
+
+    with vstore.open(tmp_path, dim=32) as store:
+        store.add(range(len(rows)), rows, [{"n": n} for n in range(len(rows))])
+        store.build(kind, upkeep="manual")
+        store.delete(np.flatnonzero(topics[:20_000] < 30))
+        # A filter hides revised rows from its parts, and must not hide them from other searches.
+        store.update(kept[::2], set={"n": -1})
+        store.search(queries[0], where={"n": {"$lt": 15_000}})
+        assert recalls()[is_about_deleted].mean() >= 0.93
+        store.maintain()
+        assert recalls().mean() >= 0.95

@@ -7,11 +7,9 @@ from typing import Any
 from bench.contender import Contender, Setting
 from bench.corpus import Corpus
 from bench.frontier import TARGETS, Bracket, Point, find_brackets, measure_recall
-from bench.timing import time_points
+from bench.timing import time_points, time_scaling
 
 MODES = ("single", "batch")
-# Each way of using two threads, and the way with one thread that it is held against.
-SCALING_MODES = {"two callers": "single", "two-thread batch": "batch"}
 SCALING_TARGET = 0.95
 
 _FEWEST_QUERIES = 200
@@ -54,7 +52,7 @@ def run_contest(
         time_points(_points(brackets), corpus.queries, MODES, repeats, _FEWEST_QUERIES)
         if thorough and k == 10:
             scaled = [bracket.above for bracket in brackets if bracket.target == SCALING_TARGET]
-            time_points(scaled, corpus.queries, list(SCALING_MODES), repeats, _FEWEST_QUERIES)
+            time_scaling(scaled, corpus.queries)
         results.append(_result(kind, k, contenders, brackets))
     return results
 
@@ -105,12 +103,7 @@ def _entry(
         "build_seconds": contender.build_seconds,
         "index_bytes": contender.index_bytes,
         "qps": {mode: [best_qps(mode, target) for target in targets] for mode in MODES},
-        "scaling": {
-            mode: point.qps[mode] / point.qps[alone]
-            for point in points
-            for mode, alone in SCALING_MODES.items()
-            if mode in point.qps
-        },
+        "scaling": {mode: gain for point in points for mode, gain in point.scaling.items()},
         "points": [
             {**point.setting._asdict(), "recall": point.recall, "qps": point.qps}
             for point in points

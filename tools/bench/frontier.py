@@ -28,6 +28,8 @@ class Point:
     recall: float
     # Queries/s by way of calling. "rough" is per core, from the one pass that gave the recall.
     qps: dict[str, float] = field(default_factory=dict)
+    # The speed-up over one thread, by way of using two.
+    scaling: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from bench.contender import OURS
-from bench.contests import CONTESTS, MODES, SCALING_MODES
+from bench.contests import CONTESTS, MODES
+from bench.timing import SCALING_MODES
 
 
 class Column(NamedTuple):

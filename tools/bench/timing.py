@@ -1,6 +1,7 @@
 """Times chosen settings: contenders alternate, and each keeps its best of several repeats."""
 
 import itertools
+import statistics
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,6 +12,11 @@ from bench.frontier import Point
 
 # A slow setting is timed on fewer queries, to last about this long.
 _SAMPLE_SECONDS = 0.2
+# Starting and waking threads takes milliseconds, so their samples repeat the queries for this long.
+_SCALING_SECONDS = 0.5
+_SCALING_ROUNDS = 7
+# Each way of using two threads, and the way with one thread that it is held against.
+SCALING_MODES = {"two callers": "single", "two-thread batch": "batch"}
 
 
 def _call_each(search: Callable[[np.ndarray], object], queries: Iterable[np.ndarray]) -> None:
@@ -52,6 +58,18 @@ def time_points(
         sample = queries[: max(fewest, round(_SAMPLE_SECONDS * point.qps["rough"]))]
         qps = len(sample) / _MODES[mode](point, sample)
         point.qps[mode] = max(qps, point.qps.get(mode, 0.0))
+
+
+def time_scaling(points: Sequence[Point], queries: np.ndarray) -> None:
+    """Fills in each point's `scaling`: the median speed-up over one thread, timed just before."""
+    speedups: dict[tuple[Point, str], list[float]] = {}
+    for _, mode, point in itertools.product(range(_SCALING_ROUNDS), SCALING_MODES, points):
+        count = round(_SCALING_SECONDS * point.qps["batch"])
+        sample = np.resize(queries, (count, queries.shape[1]))
+        alone, together = (_MODES[way](point, sample) for way in (SCALING_MODES[mode], mode))
+        speedups.setdefault((point, mode), []).append(alone / together)
+    for (point, mode), measured in speedups.items():
+        point.scaling[mode] = statistics.median(measured)
 
 
 def _alternating(points: Sequence[Point]) -> list[Point]:

@@ -33,7 +33,7 @@ def check_count(value: Any, name: str, least: int = 1) -> int:
 def check_recall(value: Any) -> float | None:
     if value is None:
         return None
-    if not isinstance(value, Real) or isinstance(value, bool) or not 0 < float(value) <= 1:
+    if not isinstance(value, Real) or isinstance(value, bool) or not 0 < value <= 1:  # type: ignore[operator]
         raise InvalidInputError(f"recall must be a number above 0 and at most 1; got {value!r}")
     return float(value)
 
@@ -85,9 +85,9 @@ def check_page(
 
 
 def check_timeout(value: Any) -> float:
-    if not isinstance(value, Real) or not float(value) >= 0:
+    if not isinstance(value, Real) or not value >= 0:  # type: ignore[operator]
         raise InvalidInputError(f"timeout must be 0 or more seconds; got {value!r}")
-    return float(value)
+    return float(min(value, _FARTHEST))
 
 
 def check_index_name(value: Any) -> str:

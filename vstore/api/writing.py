@@ -67,7 +67,7 @@ class Writer(Getter):
 
         Touches the rows that are among `ids` and match `where`, and returns their number.
         """
-        checked, compiled = _check_targets("update", ids, where)
+        checked, compiled = check_targets("update", ids, where)
         if set is None and unset is None and vectors is None:
             raise InvalidInputError("update needs set, unset or vectors; got none of them")
         edit = check_edit(set, unset)
@@ -82,7 +82,7 @@ class Writer(Getter):
 
     def delete(self, ids: OneOrManyIds | None = None, *, where: Where = None) -> int:
         """Removes the rows that are among `ids` and match `where`, and returns their number."""
-        checked, compiled = _check_targets("delete", ids, where)
+        checked, compiled = check_targets("delete", ids, where)
         with self._writing() as draft:
             return edits.delete(draft, checked, compiled)
 
@@ -109,7 +109,7 @@ class Transaction(Writer):
         self._writing = lambda: nullcontext(draft)
 
 
-def _check_targets(call: str, ids: object, where: Where) -> tuple[Ids | None, Filter | None]:
+def check_targets(call: str, ids: object, where: Where) -> tuple[Ids | None, Filter | None]:
     compiled = check_filter(where)
     if ids is None and compiled is None:
         raise InvalidInputError(f"{call} needs ids or a filter that is not empty; got neither")

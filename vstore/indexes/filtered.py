@@ -10,15 +10,18 @@ Otherwise the effort grows, until a scan is cheaper.
 """
 
 import math
+import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Final, Protocol
 
 import numpy as np
 
 from vstore.indexes.scan import SCAN
 from vstore.indexes.scanner import SubsetScanner
+from vstore.indexes.survivors import rows_to_meet
 from vstore.kernels.finish import REFUSED, SHORT_MARK, refusal, run_search
 from vstore.kernels.found import rows_of
-from vstore.kernels.program import Program
+from vstore.kernels.program import ACCEPT, Program
 from vstore.kernels.structs import Pinned
 from vstore.kernels.workers import Workers
 from vstore.vectors import Array
@@ -26,8 +29,6 @@ from vstore.vectors import Array
 if TYPE_CHECKING:
     from vstore.indexes.searcher import Searcher
 
-# If the matching rows are spread evenly, the beam has this much room for bad luck.
-_SPARE_DEVIATIONS: Final = 2.2
 _BEAM_GROWTH: Final = 4
 # A second try may fail too, so it must cost less than this share of a scan.
 _RETRY_SHARE: Final = 1 / 4
@@ -35,6 +36,8 @@ _RETRY_SHARE: Final = 1 / 4
 _CODES_PER_PLACE: Final = 64
 # Lists agree if no more than one hit in this many differs.
 _HITS_PER_DIFFERENCE: Final = 100
+# Among fewer probes than this, they often agree by luck.
+_FEWEST_TO_AGREE: Final = 32
 _ONE_THREAD: Final = Workers()
 
 
@@ -44,8 +47,25 @@ class Subset(Protocol):
     # A bitmap of the rows that the program's parts do not speak for.
     skipped: Array
 
-    def rows(self) -> Array: ...
+    def rows(self) -> Array: ...  # int32
     def program(self) -> Program: ...
+
+
+class LiveRows:
+    """The subset that leaves out nothing but dead rows."""
+
+    def __init__(self, deleted: Array, live: int, rows: Callable[[], Array]) -> None:
+        self.size: float = live
+        self.skipped = deleted
+        self._find_rows = rows
+
+    def rows(self) -> Array:
+        return self._find_rows().astype(np.int32)
+
+    def program(self) -> Program:
+        program = Program(np.empty(0, np.int32), parts=1)
+        program.set_part(0, 0, sys.maxsize, ACCEPT)
+        return program
 
 
 class FilteredSearcher:
@@ -101,11 +121,11 @@ class FilteredSearcher:
         dilution = max(base.all_rows / matches, 1)
         asked = effort or method.default_effort
         if base.is_graph:
-            hits = self._hits_to_meet(k, effort)
-            spare = _SPARE_DEVIATIONS * math.sqrt(hits * (1 - 1 / dilution))
-            used = math.ceil(max(asked * math.sqrt(dilution), (hits + spare) * dilution))
+            met = rows_to_meet(self._hits_to_meet(k, effort), dilution)
+            used = math.ceil(max(asked * math.sqrt(dilution), met))
         elif method.knob:
             used = 2 * math.ceil(max(asked, method.least_effort(k)) * math.sqrt(dilution))
+            used = max(used, _FEWEST_TO_AGREE)
         else:
             used = 0
         return used if self._beats_scan(used, matches) else None

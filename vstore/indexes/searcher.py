@@ -8,11 +8,12 @@ import numpy as np
 
 from vstore.graphs.search import GraphIndex
 from vstore.indexes.data import IndexData
-from vstore.indexes.filtered import FilteredSearcher, Subset
+from vstore.indexes.filtered import FilteredSearcher, LiveRows, Subset
 from vstore.indexes.method import Method
 from vstore.indexes.registry import implementation
 from vstore.indexes.scan import SCAN, search_in_chunks
 from vstore.indexes.subset import RowCodes, nodes_by_row, search_vectors
+from vstore.indexes.survivors import among_dead, rows_to_meet
 from vstore.kernels.finish import REFUSED, SHORT_MARK, refusal, run_search
 from vstore.kernels.program import Program
 from vstore.kernels.rows import rows_for, with_program
@@ -96,11 +97,12 @@ class Searcher:
         return FilteredSearcher(self, subset)
 
     def rows_with(self, skipped: Array, program: Program) -> Pinned:
-        """The rows under a filter. All of one searcher's filters have the same `skipped`."""
-        if self._program_rows is None:
+        """The rows under a filter."""
+        pinned = self._program_rows
+        if pinned is None or pinned.source.excluded is not skipped:
             rows = self._rows._replace(excluded=skipped, excluded_bytes=len(skipped))
-            self._program_rows = pin(rows._replace(has_program=True))
-        return with_program(self._program_rows, program)
+            pinned = self._program_rows = pin(rows._replace(has_program=True))
+        return with_program(pinned, program)
 
     def row_codes(self) -> Pinned:
         """A graph's codes, by row."""
@@ -131,9 +133,16 @@ class Searcher:
         method, hits, used_effort, plan = self._first_route(k, effort)
         if len(self._calls) >= _REMEMBERED_ROUTES:
             self._calls.clear()
-        call = method.search.unchecked, method.index, hits, used_effort, plan, (2, hits)
+        call = self._kernel(method, hits), method.index, hits, used_effort, plan, (2, hits)
         self._calls[k, effort] = call
         return call
+
+    def _kernel(self, method: Method, hits: int) -> Any:
+        if self._dilution == 1 or method.knob != "probes":
+            return method.search.unchecked
+        everything = pin(self._rows._replace(excluded_bytes=0))
+        met = math.ceil(rows_to_meet(hits, self._dilution))
+        return among_dead(method.search.unchecked, everything, met)
 
     def _first_route(self, k: int, effort: int) -> _Route:
         method, hits = self.method, min(k, self._matches)
@@ -171,19 +180,29 @@ class Searcher:
             return self.scan_batch(self._allowed(0), queries, hits, workers), plan
         cost = self.cost(method, effort) + self.newer_rows
         found = run_search(
-            method.search, self.pinned, method.index, queries, hits, effort, cost, workers
+            self._kernel(method, hits),
+            self.pinned,
+            method.index,
+            queries,
+            hits,
+            effort,
+            cost,
+            workers,
         )
         short = np.flatnonzero(found[:, 1, :1] == SHORT_MARK)
         if len(short):
-            exhausted = effort >= method.most_effort
-            retry = (
-                self._scan_route(hits)
-                if exhausted
-                else self._cheaper_route(hits, effort * _RETRY_GROWTH)
-            )
-            found[short], retry_plan = self._follow(retry, queries[short], workers)
+            found[short], retry_plan = self._retry(route, queries[short], workers)
             plan = retry_plan if len(short) == len(queries) else f"{plan}; for some, {retry_plan}"
         return found, plan
+
+    def _retry(self, route: _Route, queries: Array, workers: Workers) -> tuple[Array, str]:
+        method, hits, effort, _ = route
+        if effort >= method.most_effort:
+            return self._follow(self._scan_route(hits), queries, workers)
+        if self._dilution > 1:
+            live = LiveRows(self._rows.excluded, self._matches, lambda: self._allowed(0))
+            return self.filtered(live).many(queries, hits, effort, workers)
+        return self._follow(self._cheaper_route(hits, effort * _RETRY_GROWTH), queries, workers)
 
     def _allowed(self, start: int) -> Array:
         """The numbers of the allowed rows from `start` on."""

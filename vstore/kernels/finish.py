@@ -29,6 +29,8 @@ SHORT_MARK: Final = -1
 # A slice of a batch reads about this many values, or the like in other work: a tenth of a second.
 _SLICE_VALUES: Final = 2**31
 _SLICES_PER_THREAD: Final = 4
+# Threads wait for the last slice, and no kernel gains from more queries at once than this.
+_SHARED_QUERIES: Final = 128
 # Handing less work than this to another thread takes longer than doing it.
 _THREAD_VALUES: Final = 2**19
 
@@ -101,7 +103,7 @@ def run_search(
     values = max(cost, k, 1) * max(queries.shape[1], WIDTH)
     size = _SLICE_VALUES / values
     if workers.threads > 1:
-        even_share = len(queries) / (_SLICES_PER_THREAD * workers.threads)
-        size = min(size, max(even_share, _THREAD_VALUES / values))
+        share = min(len(queries) / (_SLICES_PER_THREAD * workers.threads), _SHARED_QUERIES)
+        size = min(size, max(share, _THREAD_VALUES / values))
     workers.run(run, len(queries), 4 * math.ceil(size / 4))
     return found

@@ -43,6 +43,8 @@ class Request:
     recall: float | None
     queries: Array | None
     upkeep: UpkeepMode
+    # Deleted rows that join the stored sample, because users may go on asking about them.
+    departed: Array | None = None
 
 
 def check_request(
@@ -124,7 +126,10 @@ def saved_request(saved: SavedIndex) -> Request:
 def calibrated(snapshot: Snapshot, index: IndexData, request: Request, workers: Workers) -> Built:
     if request.recall is None or not registry.KINDS[index.kind].effort:
         return Built(index, [])
-    return Built(index, measure_curve(snapshot, index, request.queries, request.recall, workers))
+    curve = measure_curve(
+        snapshot, index, request.queries, request.recall, workers, request.departed
+    )
+    return Built(index, curve)
 
 
 def build_and_save(folder: str, live: Snapshot, request: Request, workers: Workers) -> IndexEntry:
@@ -141,7 +146,13 @@ def build_and_save(folder: str, live: Snapshot, request: Request, workers: Worke
         others = np.setdiff1d(rows, stored_sample(snapshot, request.queries), assume_unique=True)
         index = registry.build_index(kind, vectors, others, parameters, workers)
         curve = measure_curve(
-            snapshot, index, request.queries, request.recall, workers, holds_sample=False
+            snapshot,
+            index,
+            request.queries,
+            request.recall,
+            workers,
+            request.departed,
+            holds_sample=False,
         )
         whole = extend(index, vectors, rows, rows, workers) if len(others) < len(rows) else index
         return Built(whole, curve)

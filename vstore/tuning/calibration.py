@@ -69,11 +69,12 @@ def _samples(
     snapshot: Snapshot,
     index: IndexData,
     queries: Array | None,
+    departed: Array | None,
     holds_sample: bool,
     workers: Workers,
 ) -> tuple[_Sample, _Sample]:
     def sample(source: Array | int) -> _Sample:
-        trial = Trial.prepare(snapshot, source, max(_STRIDES), workers)
+        trial = Trial.prepare(snapshot, source, max(_STRIDES), workers, departed=departed)
         order = np.random.default_rng(0).permutation(len(trial.queries))
         return _Sample(trial, trial.searcher(index, holds_sample), order)
 
@@ -106,6 +107,7 @@ def measure_curve(
     queries: Array | None,
     recall: float,
     workers: Workers,
+    departed: Array | None = None,
     holds_sample: bool = True,
 ) -> list[Rung]:
     """The curve reaches past `recall` where the index can. An empty index has none."""
@@ -113,7 +115,7 @@ def measure_curve(
         return []
     workers.report(_PHASE, 0, len(_STRIDES))
     quiet, curve = Workers(workers.threads), []
-    tuning, confirming = _samples(snapshot, index, queries, holds_sample, quiet)
+    tuning, confirming = _samples(snapshot, index, queries, departed, holds_sample, quiet)
     for done, k in enumerate(_STRIDES, 1):
         rungs = zip(tuning.recalls(k, quiet), confirming.recalls(k, quiet), strict=False)
         for (effort, tuned), (_, confirmed) in rungs:

@@ -17,32 +17,40 @@ from vstore.storage.locks import file_lock
 from vstore.storage.manifest import IndexEntry
 from vstore.storage.recovery import rebuild_journal, write_turn
 from vstore.tuning import building
+from vstore.tuning.calibration import MOST_QUERIES
 from vstore.tuning.following import follow
 from vstore.tuning.freshness import Due
+from vstore.tuning.trial import departed_vectors
 from vstore.vectors import Array
 
 _log = logging.getLogger(__name__)
 
 
 def _reindex(
-    folder: str, workers: Workers, copied: Snapshot, copy: Snapshot, former: Array
+    folder: str,
+    workers: Workers,
+    departed: Array | None,
+    copied: Snapshot,
+    copy: Snapshot,
+    former: Array,
 ) -> dict[str, IndexEntry]:
     indexes = copied.indexes.items()
-    return {name: follow(folder, saved, copy, former, workers) for name, saved in indexes}
+    return {name: follow(folder, saved, copy, former, departed, workers) for name, saved in indexes}
 
 
 def do_round(engine: Engine, find_due: Callable[[Snapshot], Due], workers: Workers) -> None:
     """The caller holds the maintenance lock."""
     due = find_due(engine.current())
+    departed = departed_vectors(engine.current(), MOST_QUERIES) if due else None
     if due.compaction:
-        compaction.compact(engine, workers, partial(_reindex, engine.folder, workers))
+        compaction.compact(engine, workers, partial(_reindex, engine.folder, workers, departed))
         _log.info("compacted %s", engine.folder)
         return
     for name in due.indexes:
         snapshot = engine.unchecked()
         if name in snapshot.indexes:
             rows = snapshot.live_rows()
-            entry = follow(engine.folder, snapshot.indexes[name], snapshot, rows, workers)
+            entry = follow(engine.folder, snapshot.indexes[name], snapshot, rows, departed, workers)
             building.publish(engine, name, entry, workers, unless_dropped=True)
             _log.info("brought the index %r up to date", name)
 
@@ -67,7 +75,7 @@ def repair(folder: str, timeout: float, workers: Workers) -> Repair:
             rebuilt = damaged
             if len(damaged) < len(findings.problems):
                 with write_turn(folder, timeout):
-                    losses = salvage(folder, workers, partial(_reindex, folder, workers))
+                    losses = salvage(folder, workers, partial(_reindex, folder, workers, None))
                 rebuilt, damaged = list(findings.index_names.values()), []
             with closing(Engine(folder, False, timeout, workers.threads, warns=False)) as engine:
                 do_round(engine, lambda _: Due(False, damaged), workers)

@@ -25,11 +25,16 @@ _DRIFT: Final = 1.6
 
 
 def follow(
-    folder: str, saved: SavedIndex, snapshot: Snapshot, former: Array, workers: Workers
+    folder: str,
+    saved: SavedIndex,
+    snapshot: Snapshot,
+    former: Array,
+    departed: Array | None,
+    workers: Workers,
 ) -> IndexEntry:
     """Saves in `folder` an index of the live rows, which `saved` knows by the `former` numbers."""
     request = building.saved_request(saved)
-    request = replace(request, parameters=repeatable(request.parameters))
+    request = replace(request, parameters=repeatable(request.parameters), departed=departed)
     extended = _extended(saved, snapshot, former, request, workers)
     if extended is None:
         return building.build_and_save(folder, snapshot, request, workers)

@@ -1,5 +1,6 @@
 """Sample queries with their exact answers, against which a search is scored."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Final
 
@@ -8,6 +9,7 @@ import numpy as np
 from vstore.engine.changes import NO_INTS, Change, Tail
 from vstore.engine.planner import Route, exact_route, filtered_route, searcher_for
 from vstore.engine.snapshot import Snapshot
+from vstore.errors import CorruptionError
 from vstore.filters import Filter
 from vstore.indexes.data import IndexData
 from vstore.indexes.registry import implementation
@@ -31,6 +33,21 @@ def sampled_rows(snapshot: Snapshot, most: int) -> Array:
     return rows
 
 
+def departed_vectors(snapshot: Snapshot, most: int) -> Array:
+    """Vectors of deleted ids, drawn as densely as `sampled_rows` draws live ones, and no more."""
+    dead = np.flatnonzero(np.unpackbits(snapshot.deleted(), bitorder="little"))
+    live_count = min(most, snapshot.live // _ROWS_PER_SAMPLE)
+    count = live_count * min(len(dead), snapshot.live) // max(snapshot.live, 1)
+    vectors = []
+    for row in np.random.default_rng(0).choice(dead, count, replace=False).tolist():
+        # Damage to a dead row harms nobody.
+        with suppress(CorruptionError):
+            row_id = snapshot.id_at(row)
+            if snapshot.row_of(row_id.encode() if isinstance(row_id, str) else row_id) < 0:
+                vectors.append(snapshot.vector_at(row))
+    return np.array(vectors, np.float32).reshape(-1, snapshot.manifest.dim)
+
+
 @dataclass(frozen=True, eq=False)
 class Trial:
     """Stored rows flatter an index as queries, so those that stand in are withheld from it."""
@@ -51,12 +68,14 @@ class Trial:
         k: int,
         workers: Workers,
         where: Filter | None = None,
+        departed: Array | None = None,
     ) -> "Trial":
-        """`queries` may be a number of stored rows instead."""
+        """`queries` may be a number of stored rows instead, which the `departed` then join."""
         withheld = NO_INTS
         if isinstance(queries, int):
             withheld = sampled_rows(snapshot, queries)
             queries = np.array([snapshot.vector_at(row) for row in withheld.tolist()], np.float32)
+            queries = queries if departed is None else np.concatenate([queries, departed])
         tail = Tail(snapshot.tail, [Change(deleted=withheld).encode()])
         snapshot = snapshot.with_tail(snapshot.head, tail)
         exact = exact_route(snapshot)
