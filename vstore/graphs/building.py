@@ -68,7 +68,8 @@ def build_graph(
         codes = codes._replace(data=take_aligned(codes.data, twins.firsts))
     if rows.metric == DOT:
         _invert(codes)
-    layers = build_layers(codes, shape, workers, heritage and heritage.take(twins.firsts))
+    heritage = heritage and heritage.take(twins.firsts)
+    layers = build_layers(codes, numbers[twins.firsts], shape, workers, heritage)
     graph, codes = layers.graph, layers.graph.codes
     if sketches:
         codes = own._replace(data=take_aligned(own.data, twins.firsts[layers.members]))

@@ -58,15 +58,17 @@ def _find_nearest(
 class _Builder:
     """Layer l holds the first sizes[l] of the shuffled codes; the last layer holds one."""
 
-    def __init__(self, codes: Codes, shape: Shape, workers: Workers) -> None:
+    def __init__(self, codes: Codes, rows: Array, shape: Shape, workers: Workers) -> None:
         self.codes, self.shape, self.workers = codes, shape, workers
         self.sizes = [len(codes.data)]
         while self.sizes[-1] > 1:
             self.sizes.append(-(-self.sizes[-1] // shape.thinning))
         self.firsts = np.cumsum([0, *self.sizes]).tolist()
         nodes, room = self.firsts[-1], int(_ROOM * shape.base.degree)
-        rng = np.random.default_rng(shape.seed)
-        self.shuffled = rng.permutation(len(codes.data)).astype(np.int32)
+        # A row always draws the same lot, so a graph keeps its upper layers, and with them its
+        # measured recall, when it takes in a few more rows.
+        lots = np.random.default_rng(shape.seed).random(rows.max() + 1)
+        self.shuffled = np.argsort(lots[rows]).astype(np.int32)
         self.members = np.full(nodes, self.shuffled[0], np.int32)
         self.counts = np.zeros(nodes, np.int32)
         edges = aligned_zeros((nodes, room), np.int32)
@@ -139,9 +141,11 @@ class _Builder:
         return Layers(graph, top, self.sizes[0], self.members[:nodes])
 
 
-def build_layers(codes: Codes, shape: Shape, workers: Workers, heritage: Heritage | None) -> Layers:
-    """Links one or more codes of 8 or 32 bits by their squared distances."""
-    builder = _Builder(codes, shape, workers)
+def build_layers(
+    codes: Codes, rows: Array, shape: Shape, workers: Workers, heritage: Heritage | None
+) -> Layers:
+    """Links one or more codes of 8 or 32 bits, each standing for a row, by squared distance."""
+    builder = _Builder(codes, rows, shape, workers)
     for level in reversed(range(len(builder.sizes) - 1)):
         builder.add_layer(level, None if level else heritage)
     return builder.finish()
