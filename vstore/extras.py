@@ -10,6 +10,7 @@ _EXTRAS: Final = {
     "h5py": "hdf5",
     "langchain_core": "langchain",
     "matplotlib": "plot",
+    "ray": "ray",
 }
 
 

@@ -11,6 +11,7 @@ from vstore.cli.machine import completion, warmup
 from vstore.cli.recall import recall
 from vstore.cli.rows import count, delete, get
 from vstore.cli.search import search
+from vstore.cli.sharding import reshard
 from vstore.cli.stores import info
 
 __all__ = ["main"]
@@ -22,7 +23,7 @@ __all__ = ["main"]
         *(import_, export, info),
         *(get, count, delete, search),
         *(build, rebuild, drop_index, evaluate, advise),
-        *(verify, repair, backup, compact, maintain),
+        *(verify, repair, backup, compact, maintain, reshard),
         *(cluster, warmup, completion, recall),
     ],
     context_settings={"help_option_names": ["-h", "--help"]},

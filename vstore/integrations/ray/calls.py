@@ -1,0 +1,85 @@
+"""Runs work on chosen nodes, and turns what Ray reports into vstore's errors."""
+
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, Final
+
+import ray
+from ray.exceptions import GetTimeoutError, RayError, RayTaskError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from vstore.errors import InvalidInputError, VStoreError
+from vstore.integrations.ray.errors import ShardUnavailableError
+from vstore.kernels.workers import Progress
+
+# How often Ray repeats a call whose process died. Finite, since the call may be what kills it.
+RETRIES: Final = 5
+
+
+def pinned_to(node: str) -> Any:
+    return NodeAffinitySchedulingStrategy(node, soft=False)
+
+
+def start_on(node: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Reserves no CPU, so it starts on a busy cluster too."""
+    return _call.options(scheduling_strategy=pinned_to(node)).remote(function, *arguments)
+
+
+def _apply(function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(*arguments)
+
+
+_call = ray.remote(num_cpus=0, max_retries=RETRIES)(_apply)
+
+
+def answers(calls: Mapping[str, Any], timeout: float | None) -> list[Any]:
+    """The result of every call, or an error. The keys say who was called."""
+    results = outcomes(calls, timeout)
+    for result in results:
+        if isinstance(result, Exception):
+            raise result
+    return results
+
+
+def patient_answers(calls: Mapping[str, Any], phase: str, progress: Progress | None) -> list[Any]:
+    """`answers` with no time limit. Progress counts the calls that have ended."""
+    if progress:
+        progress(phase, 0, len(calls))
+        for done in range(1, len(calls) + 1):
+            ray.wait(list(calls.values()), num_returns=done)
+            progress(phase, done, len(calls))
+    return answers(calls, None)
+
+
+def outcomes(calls: Mapping[str, Any], timeout: float | None) -> list[Any]:
+    """Each call's result, or the error that stands for it."""
+    start = time.monotonic()
+    try:
+        return list(ray.get(list(calls.values()), timeout=timeout))
+    except RayError:
+        pass
+    results = []
+    for who, call in calls.items():
+        left = None if timeout is None else max(start + timeout - time.monotonic(), 0)
+        try:
+            results.append(ray.get(call, timeout=left))
+        except RayError as error:
+            results.append(_translated(error, who, timeout))
+    return results
+
+
+def _translated(error: Exception, who: str, timeout: float | None) -> Exception:
+    cause = error.cause if isinstance(error, RayTaskError) else error
+    result: Exception
+    if isinstance(cause, InvalidInputError):
+        result = type(cause)(str(cause))
+    elif isinstance(cause, VStoreError):
+        result = type(cause)(f"{who}: {cause}")
+    elif isinstance(cause, GetTimeoutError):
+        result = ShardUnavailableError(f"{who} gave no answer within {timeout} s (answer_timeout)")
+    elif isinstance(cause, RayError):
+        result = ShardUnavailableError(f"{who} cannot answer: {' '.join(str(cause).split())}")
+    else:
+        return error
+    result.__cause__ = error
+    return result
