@@ -43,7 +43,11 @@ def reshard(
 
     with ExitStack() as stack:
         if not ray.is_initialized():
-            ray.init(address=address, logging_level="ERROR", log_to_driver=False)
+            try:
+                ray.init(address=address, logging_level="ERROR", log_to_driver=False)
+            except (ConnectionError, ValueError) as error:
+                reason = " ".join(str(error).split())
+                raise click.ClickException(f"no Ray cluster at {address}: {reason}") from error
             stack.callback(ray.shutdown)
         progress = stack.enter_context(progress_bars())
         info = sharded.reshard(path, target, shards, nodes=nodes or None, progress=progress)

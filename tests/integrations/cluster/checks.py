@@ -38,6 +38,17 @@ QUERIES = np.vstack([VECTORS[:1], RNG.standard_normal((39, DIM), np.float32)])
 METADATA = [{"n": n, "group": n % 37} if n % 11 else {} for n in range(ROWS)]
 NAMES = [f"doc-{n}" for n in range(200)]
 STORE_BYTES = 100 << 20
+CRASHING_RESHARD = """
+import os, signal, sys, ray
+from vstore.integrations.ray import reshard
+
+def die_halfway(phase, done, total):
+    if done:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+ray.init(address=sys.argv[1])
+reshard(*sys.argv[2:], 1, progress=die_halfway)
+"""
 
 ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
 
@@ -74,7 +85,9 @@ def cluster(tmp_path_factory):
     subprocess.run(["unshare", "--mount", "sh", "-c", script, "-", disk, local, *start], check=True)
     wait_until(lambda: len(live_nodes()) == 2)
     (second,) = set(live_nodes()) - {head}
-    yield SimpleNamespace(shared=shared, local=local, disk=disk, nodes=[head, second])
+    yield SimpleNamespace(
+        address=address, shared=shared, local=local, disk=disk, nodes=[head, second]
+    )
     ray.shutdown()
 
 
@@ -228,6 +241,8 @@ def test_refused_input_changes_no_shard(store, single):
     for name in ("transaction", "snapshot", "search_text", "search_hybrid", "export", "advise"):
         with pytest.raises(NotShardableError):
             getattr(store, name)()
+    with pytest.raises(NotShardableError, match="external"):
+        store.build("hnsw", bootstrap={"method": "external"})
 
 
 def test_builds_and_upkeep_reach_every_shard(store, single):
@@ -337,6 +352,18 @@ def test_opening_checks_what_was_saved(cluster, store, single):
     assert not (cluster.shared / "no").exists()
 
 
+def test_racing_creators_agree_on_one_store(cluster):
+    def create(dim):
+        try:
+            with sharded.open(cluster.local / "raced", shards=1, dim=dim) as store:
+                return store.shard_info()[0].dim
+        except vstore.InvalidInputError as error:
+            return int(re.search(r"has dim (\d+)", str(error))[1])
+
+    with ThreadPoolExecutor(3) as threads:
+        assert len(set(threads.map(create, [2, 3, 4]))) == 1
+
+
 def test_a_backup_opens_only_while_its_shards_are_in_place(cluster, named):
     here, there = cluster.local / "backup", cluster.disk / "backup"
     named.backup(here)
@@ -368,12 +395,14 @@ def test_an_unfinished_reshard_does_not_open_and_can_be_run_again(cluster, store
 
     with pytest.raises(vstore.BusyError, match="changed during the copy"):
         sharded.reshard(single.path, target, 1, progress=write_to_the_source)
+    arguments = [cluster.address, store.path, target]
+    crash = subprocess.run([sys.executable, "-c", CRASHING_RESHARD, *arguments], check=False)
+    assert crash.returncode == -signal.SIGKILL
     with pytest.raises(vstore.StoreNotFoundError, match="unfinished copy"):
         sharded.open(target, shards=1, dim=DIM)
 
     store.attrs["model"] = "m"
     store.build("ivf_flat", probes=3, upkeep="manual")
-    store.maintain()
     command = ["reshard", store.path, str(target), "--shards", "3", "--json"]
     assert json.loads(CliRunner().invoke(main, command).stdout)["rows"] == len(single)
     with sharded.open(target, readonly=True) as copy:

@@ -96,12 +96,12 @@ def _strings(
     column: StringColumn, rows: Array, in_column: Array, read: Callable[[int], bytes | memoryview]
 ) -> Strings:
     """`read` serves the rows that the column does not, and raises for the damaged ones."""
-    strings: list[Any]
+    strings: list[Any] = []
     if len(rows) <= _FEW_ROWS or not in_column.any():
-        strings = list(map(read, rows.tolist()))
+        strings += map(read, rows.tolist())
     else:
         starts, stops, sound = column.spans(np.where(in_column, rows, rows[in_column.argmax()]))
-        strings = column.slices(starts, stops)
+        strings += column.slices(starts, stops)
         for place in np.flatnonzero(~(in_column & sound)).tolist():
             strings[place] = read(rows.item(place))
     bounds = np.zeros(len(rows) + 1, np.int64)

@@ -126,7 +126,7 @@ class ShardedReader:
         matrix, limit = as_queries(queries, self.dim), options.check_max_distance(max_distance)
         k, gathered = options.check_k(k, limit), self._gathered()
         options.check_filter(where)
-        given = {"k": k, "where": where, "max_distance": limit, "threads": threads}
+        given: dict[str, Any] = {"k": k, "where": where, "max_distance": limit, "threads": threads}
         given |= {"recall": recall, "effort": effort, "exact": exact, "using": using}
         sent = ray.put(matrix) if matrix.nbytes > _INLINE_BYTES else matrix
         answers = self._actors.ask_all("search_many", sent, given, metadata, vectors)

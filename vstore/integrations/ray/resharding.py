@@ -59,8 +59,10 @@ def reshard(
     """
     shards, report = check_shards(shards), check_progress(progress)
     origin, site = Site(source, ANSWER_SECONDS), Site(target, ANSWER_SECONDS)
-    if os.path.commonpath([origin.path, site.path]) == origin.path:
-        raise InvalidInputError(f"the copy needs a folder outside {origin.path}; got {site.path}")
+    if os.path.commonpath([origin.path, site.path]) in (origin.path, site.path):
+        raise InvalidInputError(
+            f"the copy needs a folder apart from {origin.path}; got {site.path}"
+        )
     planned, sources = site.plan(shards, nodes), _find_sources(origin)
     before: list[_Facts] = answers(_start(sources, _facts), ANSWER_SECONDS)
     dim, metric, dtype = (getattr(before[0].manifest, name) for name in ("dim", "metric", "dtype"))

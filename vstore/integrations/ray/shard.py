@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
-from typing import Any, Final, NamedTuple
+from typing import Any, Final, NamedTuple, TypeVar, cast
 
 import numpy as np
 import ray
@@ -36,8 +36,16 @@ from vstore.vectors import Array
 # Each group has threads of its own, so that reads wait for neither writes nor builds.
 READING_THREADS: Final = 4
 THREAD_GROUPS: Final = {"writing": 1, "tending": 1}
-_writing: Any = ray.method(concurrency_group="writing")
-_tending: Any = ray.method(concurrency_group="tending")
+
+_Method = TypeVar("_Method")
+
+
+def _writing(method: _Method) -> _Method:
+    return cast(_Method, ray.method(concurrency_group="writing")(method))
+
+
+def _tending(method: _Method) -> _Method:
+    return cast(_Method, ray.method(concurrency_group="tending")(method))
 
 
 class Part(NamedTuple):

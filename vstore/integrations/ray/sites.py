@@ -100,6 +100,8 @@ class Site:
     def make_shards(self, layout: Layout) -> None:
         """Also finishes what an interrupted creation left, perhaps on other nodes."""
         seen, spare, calls = self.look(), self.plan(layout.shards, None), {}
+        if self.layout(seen) != layout:  # A racing creator has finished, and may have written.
+            return
         for number, planned in enumerate(layout.planned):
             holders = self._holders(seen, number)
             node = planned if planned in self.cores else (holders or [spare[number]])[0]

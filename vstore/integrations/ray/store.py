@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from vstore.api import options
 from vstore.engine.planner import DEFAULT_INDEX
 from vstore.errors import InvalidInputError, StoreNotFoundError
+from vstore.indexes.registry import is_external
 from vstore.integrations.ray.actors import Actors
 from vstore.integrations.ray.errors import NotShardableError, ShardUnavailableError
 from vstore.integrations.ray.layout import Layout
@@ -138,6 +139,9 @@ class ShardedStore(ShardedReader, ShardedWriter):
         **build_options: Any,
     ) -> IndexInfo:
         """`Store.build` on every shard at once. Parameters and budgets are for each shard."""
+        bootstrap = build_options.get("bootstrap")
+        if isinstance(bootstrap, Mapping) and is_external(build_options):
+            raise NotShardableError("a bootstrap's external bits follow one store's row order")
         sample = None if queries is None else as_matrix(queries, self.dim, "queries")
         given = {"index": index, "queries": sample, **build_options}
         return merged_index(self._tend("build", "building", progress, given))
