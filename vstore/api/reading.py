@@ -139,7 +139,13 @@ class View(Getter):
             return shaped_search(snapshot, query, k, SearchOptions(*options))
         if type(k) is not int or not 0 < k <= MAX_COUNT:
             k = check_k(k, None)
-        searcher, effort, note = check_route(snapshot, using, k, where, recall, effort, exact)
+        try:
+            route = snapshot.routes[using, k, recall, effort, exact] if where is None else None
+        except (KeyError, TypeError):
+            route = None
+        searcher, effort, note = route or check_route(
+            snapshot, using, k, where, recall, effort, exact
+        )
         found, plan = searcher.one(query, k, effort)
         return Hits(found, plan + note, snapshot)
 

@@ -27,6 +27,8 @@ _RETRY_GROWTH = 4
 _CODED_BATCH = 8
 _CODED_PAIRS = 50_000
 _REMEMBERED_ROUTES = 64
+# Looked up once: a search may take only a few microseconds.
+_new_array, _INT64 = np.empty, np.dtype(np.int64)
 
 _methods: WeakKeyDictionary[IndexData, Method] = WeakKeyDictionary()
 _row_codes: WeakKeyDictionary[IndexData, Pinned] = WeakKeyDictionary()
@@ -74,7 +76,7 @@ class Searcher:
         """The hits of one contiguous float32 query, and the plan that ran."""
         call = self._calls.get((k, effort)) or self._prepare_call(k, effort)
         search, index, hits, used_effort, plan, shape = call
-        found = np.empty(shape, np.int64)
+        found = _new_array(shape, _INT64)
         outcome = search(self.pinned, index, query, 1, hits, used_effort, found)
         if outcome == REFUSED:
             raise refusal(query)

@@ -18,8 +18,8 @@ from vstore.kernels.scratch import aligned_zeros
 
 # Its first word is 1 while some thread is between two kernels.
 TURN: Final = aligned_zeros((CACHE_LINE // 8,), np.int64)
-# A few microseconds.
-_MOST_SPINS: Final = 512
+# About as long as sleeping and waking would take.
+_MOST_SPINS: Final = 8192
 
 
 @intrinsic
