@@ -17,8 +17,8 @@ from numpy.typing import DTypeLike
 from vstore import formats
 from vstore.api.ids import check_distinct_ids, check_id
 from vstore.api.writing import Transaction
-from vstore.engine import edits
-from vstore.errors import InvalidInputError, StoreNotFoundError
+from vstore.engine import edits, numbering
+from vstore.errors import DuplicateIdError, InvalidInputError, StoreNotFoundError
 from vstore.exporting import check_file, has_text_ids
 from vstore.formats.batches import Batch, Choices, Source
 from vstore.matrices import as_matrix, checked_blocks
@@ -136,13 +136,17 @@ class _Import:
                 if batch.ids is None and rows and start is None:
                     start = int(ids[0])
         else:
-            # One write for the whole file is far quicker than one a batch.
-            rows = source.bare_rows
+            # A few long writes are far quicker than one a batch.
+            total, most = source.bare_rows, numbering.PIECE_ROWS
             start = self._first_id(store, source.bare_ids)
-            ids = source.bare_ids if start is None else _numbered(start, rows)
-            with _locating(0, None), txn._writing() as draft:
-                blocks = self._blocks(store, batches, rows)
-                edits.insert(draft, check_distinct_ids(ids), blocks, [], replace=False)
+            blocks = _Blocks(self._blocks(store, batches, total))
+            runs = source.bare_ids(most) if source.bare_ids else _runs(start or 0, total, most)
+            for ids in runs:
+                with _locating(rows, None, DuplicateIdError), txn._writing() as draft:
+                    vectors = blocks.take(len(ids))
+                    edits.insert(draft, check_distinct_ids(ids), vectors, [], replace=False)
+                rows += len(ids)
+            blocks.finish()
         return Imported(rows, None if start is None else range(start, start + rows))
 
     def _walk(
@@ -182,6 +186,30 @@ class _Import:
             self.progress(phase, *batch.progress)
 
 
+class _Blocks:
+    """Cuts a stream of blocks into writes. The stream raises if it has too few rows or too many."""
+
+    def __init__(self, blocks: Iterator[Array]) -> None:
+        self._blocks = blocks
+        self._rest: Array = np.empty(0)
+
+    def take(self, rows: int) -> Iterator[Array]:
+        while rows:
+            block = self._rest if len(self._rest) else next(self._blocks)
+            piece, self._rest = block[:rows], block[rows:]
+            rows -= len(piece)
+            yield piece
+
+    def finish(self) -> None:
+        for _ in self._blocks:
+            pass
+
+
+def _runs(start: int, rows: int, most: int) -> Iterator[Array]:
+    check_id(start + max(rows - 1, 0))
+    return (_numbered(start + done, min(most, rows - done)) for done in range(0, rows, most))
+
+
 def _numbered(start: int, rows: int) -> Array:
     check_id(start + max(rows - 1, 0))
     return np.arange(rows) + start
@@ -200,7 +228,9 @@ def _next_id(store: Store) -> int:
 
 
 @contextmanager
-def _locating(first_row: int, lines: Sequence[int] | None) -> Iterator[None]:
+def _locating(
+    first_row: int, lines: Sequence[int] | None, kind: type[InvalidInputError] = InvalidInputError
+) -> Iterator[None]:
     """Makes a write's message name the row's place in the file."""
 
     def in_file(match: re.Match[str]) -> str:
@@ -209,7 +239,7 @@ def _locating(first_row: int, lines: Sequence[int] | None) -> Iterator[None]:
 
     try:
         yield
-    except InvalidInputError as error:
+    except kind as error:
         advice = ", in the file or the store; replace (--replace) replaces stored rows"
         message = _ROW_IN_BATCH.sub(in_file, str(error))
         raise type(error)(message.replace("; upsert replaces rows", advice)) from None

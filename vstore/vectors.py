@@ -1,7 +1,7 @@
 """A store's vectors as the layers without files see them."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,13 @@ from numpy.typing import NDArray
 from vstore.metrics import Metric
 
 Array = NDArray[Any]
+
+# The places of a paging state: whether the mapped files may be out of memory, whether searches
+# have lately had to wait for the disk, and the size of the blocks in which hits are checked.
+IS_PAGED, IS_COLD, CHECKED_BYTES = range(3)
+IN_MEMORY: Final = np.zeros(3, np.int64)
+# Linux may cut short a longer request to read ahead.
+MOST_FETCHED_BYTES: Final = 1 << 17
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +28,8 @@ class Vectors:
     filed: Array
     recent: Array
     metric: Metric
+    # `engine.paging` changes it while searches run.
+    paging: Array = field(default_factory=lambda: IN_MEMORY)
 
     @classmethod
     def of(cls, matrix: Array, metric: Metric) -> "Vectors":

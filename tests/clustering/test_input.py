@@ -47,10 +47,9 @@ def test_a_memory_map_is_never_copied_into_memory(make, tmp_path, dtype):
 
 
 def test_a_copy_that_cannot_be_written_is_a_storage_error(tmp_path, monkeypatch):
-    monkeypatch.setattr(intake, "_MOST_COPIED_BYTES", 0)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
     with pytest.raises(StorageError, match="absent"):
-        KMeans(2, 1).train(np.zeros((3, 2)))
+        KMeans(2, 1).train(np.broadcast_to(0.0, (10**7, 2)))
 
 
 def spoiled(value):

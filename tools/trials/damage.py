@@ -141,7 +141,7 @@ def damage_unchecked_index(scratch: Path, kind: str, count: int) -> Outcomes:
         store.search_many(vectors[:20], where={"$id": {"$gte": 300}})
         store.search_many(vectors[:20])
         saved = store._current().indexes["default"]
-        spans = [(saved._file.offsets[key], saved._file.arrays[key].nbytes) for key in saved.bulk()]
+        spans = [(saved.file.offsets[key], saved.file.arrays[key].nbytes) for key in saved.bulk()]
     file = scratch / kind / saved.entry.file.name
     sound, margin = np.fromfile(file, np.uint8), 1 << 14
     for trial in range(count):

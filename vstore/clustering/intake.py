@@ -1,6 +1,5 @@
 """Checks the rows that a caller passes, and presents them as points without a copy in memory."""
 
-import mmap
 import tempfile
 from collections.abc import Iterable, Iterator
 from typing import Any, Final
@@ -8,9 +7,10 @@ from typing import Any, Final
 import numpy as np
 
 from vstore.clustering.points import Points
-from vstore.errors import InvalidInputError, StorageError
+from vstore.errors import InvalidInputError
 from vstore.kernels.rows import rows_for
 from vstore.matrices import as_matrix, checked_blocks
+from vstore.storage.spool import spooled
 from vstore.vectors import Array, Vectors
 
 _MAX_ROWS: Final = 2**31 - 1
@@ -40,7 +40,7 @@ def take_points(x: Any, dim: int, spherical: bool, fewest: int) -> tuple[Points,
     elif matrix.size * np.dtype(np.float32).itemsize <= _MOST_COPIED_BYTES:
         matrix = np.concatenate([np.empty((0, dim), np.float32), *blocks])
     else:
-        matrix = _spooled(blocks).reshape(matrix.shape)
+        matrix = spooled(tempfile.gettempdir(), blocks)
     return Points(rows_for(Vectors.of(matrix, "euclidean")), np.arange(len(matrix))), shortfalls
 
 
@@ -56,15 +56,3 @@ def _of_unit_length(blocks: Iterable[Array], shortfalls: Array) -> Iterator[Arra
         shortfalls[start : start + len(block)] = (1 - squares) / 2
         start += len(block)
         yield block
-
-
-def _spooled(blocks: Iterable[Array]) -> Array:
-    try:
-        with tempfile.TemporaryFile(prefix="vstore-") as file:
-            file.writelines(block.data for block in blocks)
-            file.flush()
-            return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.float32)
-    except OSError as error:
-        raise StorageError(
-            f"could not write a float32 copy of x to {tempfile.gettempdir()}: {error}"
-        ) from error

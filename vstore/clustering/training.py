@@ -25,11 +25,15 @@ def usual_iterations(k: int) -> int:
     return 3 if k >= FEWEST_CENTROIDS else 8
 
 
+def usual_sample(k: int) -> int:
+    return max(k * _POINTS_PER_CENTROID, _FEWEST_POINTS)
+
+
 def partition(
     points: Points, k: int, iterations: int, rng: np.random.Generator, workers: Workers
 ) -> Clustering:
     """Trains k centroids on a sample, and gives every point its nearest."""
-    drawn = points.draw(max(k * _POINTS_PER_CENTROID, _FEWEST_POINTS), rng)
+    drawn = points.draw(usual_sample(k), rng)
     sample, rules = points.at(drawn), Rules(assign_exactly, balanced=True)
     if k >= FEWEST_CENTROIDS:
         state = split_hierarchically(sample, k, rules, SPLIT_ITERATIONS, rng, workers)

@@ -17,6 +17,12 @@ def grouping_order(assignments: Array, count: int) -> Array:
     return np.argsort(assignments.astype(np.min_scalar_type(count)), kind="stable")
 
 
+def layout_of(sizes: Array) -> tuple[Array, Array]:
+    """The lists' `starts`, and for each list the padding before it."""
+    starts = np.concatenate([[0], np.cumsum(-(-sizes // BLOCK))])
+    return starts, starts[:-1] * BLOCK - (np.cumsum(sizes) - sizes)
+
+
 @dataclass(frozen=True)
 class Lists:
     # The row in each slot. Each list is padded to whole blocks.
@@ -27,10 +33,9 @@ class Lists:
     @classmethod
     def of(cls, rows: Array, assignments: Array, count: int) -> "Lists":
         sizes = np.bincount(assignments, minlength=count)
-        starts = np.concatenate([[0], np.cumsum(-(-sizes // BLOCK))])
-        first_slots = starts[:-1] * BLOCK - (np.cumsum(sizes) - sizes)
+        starts, shifts = layout_of(sizes)
         labels = np.full(starts[-1] * BLOCK, PADDING, np.int32)
-        slots = np.arange(len(rows)) + np.repeat(first_slots, sizes)
+        slots = np.arange(len(rows)) + np.repeat(shifts, sizes)
         labels[slots] = rows[grouping_order(assignments, count)]
         return cls(labels, starts)
 

@@ -48,11 +48,10 @@ class Group(NamedTuple):
     shortlists: Shortlist
 
 
-def encode_flat(rows: Rows, numbers: Array, workers: Workers) -> dict[str, Array]:
-    """The arrays of a screen that holds the numbered rows as one list."""
+def centre_of(rows: Rows, numbers: Array) -> Array:
     sample = working_matrix(rows, numbers[:: 1 + len(numbers) // _CENTRE_SAMPLE])
-    centre = sample.sum(axis=0, dtype=np.float64, keepdims=True) / max(len(sample), 1)
-    return encode(rows, Lists.single(numbers), centre.astype(np.float32), workers)
+    centre: Array = sample.sum(axis=0, dtype=np.float64, keepdims=True) / max(len(sample), 1)
+    return centre.astype(np.float32)
 
 
 @step
@@ -116,5 +115,6 @@ def search(
 
 def nearest_rows(rows: Rows, numbers: Array, queries: Array, k: int, workers: Workers) -> Array:
     """The exact k nearest of the numbered rows to each query, as `found` describes."""
-    flat = Flat(screen_of(encode_flat(rows, numbers, Workers(workers.threads))), rows.all_rows)
+    arrays = encode(rows, Lists.single(numbers), centre_of(rows, numbers), Workers(workers.threads))
+    flat = Flat(screen_of(arrays), rows.all_rows)
     return run_search(search, rows, flat, queries, k, 0, len(numbers) * SCREEN_COST, workers)

@@ -199,11 +199,8 @@ def _encode(
 
 def encode_residuals(
     rows: Rows, lists: Lists, space: Mapping[str, Array], coding: Coding, workers: Workers
-) -> tuple[dict[str, Array], float]:
-    """All the arrays, given `centres`, `origin` and `anchored`.
-
-    Also the spread: the share of a code's error that lies along another row's residual.
-    """
+) -> tuple[dict[str, Array], Array]:
+    """All the arrays, given `centres`, `origin` and `anchored`; and sums for `spread_of`."""
     dim, depth = coding.signs.shape[1], product_of(coding.codebook, coding.parts).depth
     arrays = {
         **space,
@@ -223,6 +220,11 @@ def encode_residuals(
         1 + _SLICE_VALUES // (BLOCK * dim),
         "encoding",
     )
-    along, in_all = errors.sum(axis=0, dtype=np.float64)
+    return arrays, errors.sum(axis=0, dtype=np.float64)
+
+
+def spread_of(errors: Array, coding: Coding) -> float:
+    """The share of a code's error that lies along another row's residual."""
+    along, in_all = errors
     measured = along / in_all if in_all else 1
-    return arrays, math.sqrt(max(measured, 1 / len(coding.codebook)))
+    return math.sqrt(max(measured, 1 / len(coding.codebook)))

@@ -13,6 +13,7 @@ from vstore.codes.lists import BLOCK
 from vstore.codes.shortlist import Shortlist
 from vstore.kernels.compiler import routine, single, step
 from vstore.kernels.distances import LOOKAHEAD_BYTES, Query, as_score, exact_key
+from vstore.kernels.fetching import add_row, fetch, is_cold, no_span
 from vstore.kernels.pointers import Floats, Ints, Longs, cast, prefetch
 from vstore.kernels.rows import Rows, is_allowed, prefetch_bytes, vector_at
 from vstore.kernels.scratch import Scratch, reserve
@@ -95,11 +96,21 @@ def keep_allowed(rows: Rows, labels: Ints, scan: Scan, count: int) -> int:
 
 
 @routine
+def _fetch_round(rows: Rows, labels: Ints, scan: Scan, count: int) -> None:
+    span = no_span()
+    for i in range(count):
+        span = add_row(rows, span, labels[slot_at(scan, scan.places[i])])
+    fetch(rows.filed, span.start, span.stop)
+
+
+@routine
 def rescore_round(
     rows: Rows, labels: Ints, query: Query, scan: Scan, taken: int, into: Shortlist
 ) -> None:
     """Offers the exact keys of the round's allowed rows, as long as they are in reach."""
     count = keep_allowed(rows, labels, scan, taken)
+    if is_cold(rows):
+        _fetch_round(rows, labels, scan, count)
     ahead = min(1 + LOOKAHEAD_BYTES // rows.row_bytes, count)
     for i in range(-ahead, count):
         if i + ahead < count and scan.lowers[scan.places[i + ahead]] <= into.limit[0]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from vstore.kernels.compiler import routine, step
 from vstore.kernels.distances import Query, as_score, rescore
+from vstore.kernels.fetching import fetch_hits, is_cold
 from vstore.kernels.pointers import Floats, Longs
 from vstore.kernels.rows import Rows
 from vstore.kernels.scratch import Scratch, reserve
@@ -77,6 +78,8 @@ def settle(rows: Rows, query: Query, shortlist: Shortlist) -> None:
             waiting[i], waiting[likely] = waiting[likely], waiting[i]
             lowers[i] = lowers[likely]
             likely += 1
+    if is_cold(rows):
+        fetch_hits(rows, waiting, likely)
     rescore(rows, query, waiting, likely, shortlist.best, k)
     limit = min(shortlist.limit[0], as_score(rows.metric, score_of(shortlist.best[0])))
     doubtful = 0

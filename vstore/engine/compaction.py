@@ -5,13 +5,13 @@ Only its last and shortest such step holds the write lock.
 """
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Final
 
 import numpy as np
 
-from vstore.engine import bitmaps
+from vstore.engine import bitmaps, numbering
 from vstore.engine.changes import NO_INTS, Change, Tail
 from vstore.engine.copying import Batch, RowReader
 from vstore.engine.engine import Engine
@@ -20,8 +20,9 @@ from vstore.engine.snapshot import Snapshot
 from vstore.errors import CorruptionError
 from vstore.kernels.workers import Workers
 from vstore.storage import files
-from vstore.storage.folder import move_files, new_work_folder
+from vstore.storage.folder import move_files, new_work_folder, remove_files
 from vstore.storage.manifest import IndexEntry, Manifest
+from vstore.storage.spool import spooled
 from vstore.vectors import Array
 
 # A scan can go on after any of this many ids that were the last to be deleted.
@@ -50,17 +51,24 @@ class Copy:
         )
         self.filed = Generation(self._work, self._manifest, None)
         self._appender = Appender(self.filed, workers)
+        self._unsynced: set[str] = set()
         # Each row's number in the generation before.
         self.former = NO_INTS
 
     def add_rows(self, batches: Iterable[Batch], expected: int) -> None:
-        runs, done = [self.former], 0
-        for batch in batches:
-            self._workers.report("copying", done, expected)
-            self._appender.append(batch.as_change())
-            runs.append(batch.rows)
-            done += len(batch.rows)
-        self.former = np.concatenate(runs)
+        def copied() -> Iterator[Array]:
+            yield self.former
+            done = flushed = 0
+            for batch in batches:
+                self._workers.report("copying", done, expected)
+                if done - flushed >= numbering.PIECE_ROWS:
+                    self._flush()
+                    flushed = done
+                self._appender.append(batch.as_change())
+                done += len(batch.rows)
+                yield batch.rows
+
+        self.former = spooled(self._work, copied())
         self._workers.report("copying", expected, expected)
 
     def follow(self, copied: Snapshot, newer: Snapshot) -> None:
@@ -80,9 +88,7 @@ class Copy:
         column = snapshot.filed.columns["deleted"]
         rows = column.ints(max(column.int_count - _DEPARTED_SOUGHT, 0))
         rows = np.concatenate([rows, snapshot.tail.deleted_rows()])
-        filed, recent = snapshot.keys()
-        in_file, keys = rows < len(filed), np.empty(len(rows), np.int64)
-        keys[in_file], keys[~in_file] = filed[rows[in_file]], recent[rows[~in_file] - len(filed)]
+        keys = numbering.keys_at(snapshot, rows)
         pairs = np.concatenate([snapshot.filed.departed(), np.stack([keys, rows], axis=1)])
         pairs = pairs[self.filed.lookups["keys"].find_last(pairs[:, 0]) < 0][-DEPARTED_IDS:]
         pairs[:, 1] = self.former.searchsorted(pairs[:, 1])
@@ -90,14 +96,19 @@ class Copy:
 
     def save(self) -> None:
         """Syncs all that was added."""
-        unsynced: set[str] = set()
-        before = self._manifest.array_files()
-        self._manifest = self._appender.finish(self._manifest, unsynced)
-        unsynced |= {
-            os.path.join(self._work, name) for name in self._manifest.array_files() - before
-        }
-        for path in sorted(unsynced):
+        self._flush()
+        for path in sorted(self._unsynced):
             files.sync(path)
+        self._unsynced.clear()
+
+    def _flush(self) -> None:
+        """Makes the look-ups and postings of what was added. Until then its keys are held."""
+        before = self._manifest.array_files()
+        self._manifest = self._appender.finish(self._manifest, self._unsynced)
+        after = self._manifest.array_files()
+        remove_files(self._work, before - after)
+        self._unsynced -= {os.path.join(self._work, name) for name in before - after}
+        self._unsynced |= {os.path.join(self._work, name) for name in after - before}
         self.filed = Generation(self._work, self._manifest, self.filed)
         self._appender = Appender(self.filed, self._workers)
 
@@ -126,8 +137,8 @@ def has_garbage(snapshot: Snapshot) -> bool:
 def compact(engine: Engine, workers: Workers, reindex: Reindex) -> None:
     """The caller holds the maintenance lock."""
     copied = engine.unchecked()
-    copy, rows = Copy(engine.folder, copied.manifest, workers), copied.live_rows()
-    copy.add_rows(_sound_batches(copied, rows), len(rows))
+    copy = Copy(engine.folder, copied.manifest, workers)
+    copy.add_rows(_sound_batches(copied, numbering.spooled_live_rows(copied)), copied.live)
     copy.save()
     indexes = copy.index(copied, reindex)
     for _ in range(_MOST_CATCH_UPS):

@@ -9,6 +9,7 @@ from vstore.engine.snapshot import Snapshot
 from vstore.errors import ClosedError, InvalidInputError
 from vstore.kernels.workers import Workers
 from vstore.storage import files
+from vstore.storage.folder import remove_files
 from vstore.storage.journal import Journal
 from vstore.storage.manifest import Manifest
 
@@ -67,6 +68,9 @@ class Draft:
             appender.append(tail.as_change())
             appender.append(change)
             self._advance(appender.finish(manifest, self._unsynced), Tail(), ())
+            # No reader has seen the parts that this transaction made and has now merged.
+            needed = self.base.manifest.array_files() | self.snapshot.manifest.array_files()
+            remove_files(snapshot.filed.folder, manifest.array_files() - needed)
 
     def set_manifest(self, manifest: Manifest) -> None:
         self._advance(manifest, self.snapshot.tail, self._state[1])

@@ -1,7 +1,7 @@
 """The rows that have reached the append-only files, and how more get there."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from vstore.engine import bitmaps
 from vstore.engine.changes import Change, RawId, key_of
+from vstore.engine.paging import Pager
 from vstore.engine.parts import SOURCES, SavedPart, with_new_parts
 from vstore.kernels.workers import Workers
 from vstore.storage.blocks import Extent
@@ -19,6 +20,7 @@ from vstore.vectors import Array
 
 _KEY_COLUMNS = ("keys", "revised")
 _BYTES_PER_WRITE = 1 << 22
+_DELETED_PER_STEP = 1 << 20
 
 
 class Generation:
@@ -29,6 +31,7 @@ class Generation:
             earlier = None
         self.folder = folder
         self.number: int = manifest.generation
+        self.pager: Pager = earlier.pager if earlier else Pager()
         self.columns: dict[str, Column] = {}
         for name in COLUMNS:
             extent = manifest.columns.get(name, Extent())
@@ -71,7 +74,8 @@ class Generation:
     def deleted(self) -> Array:
         bitmap, known = self._deleted
         if known < self.deleted_count:
-            bitmap = bitmaps.with_rows(bitmap, self.columns["deleted"].ints(known))
+            for rows in self._deleted_from(known):
+                bitmap = bitmaps.with_rows(bitmap, rows)
             self._deleted = bitmap, self.deleted_count
         return bitmap
 
@@ -79,11 +83,15 @@ class Generation:
         """From unchecked offsets: it only decides when to compact."""
         size, known = self._dead_metadata
         if known < self.deleted_count:
-            rows = self.columns["deleted"].ints(known)
             ends = self.columns["metadata-ends"].unchecked.view("<i8")
-            size += int((ends[rows] - np.where(rows > 0, ends[rows - 1], 0)).sum())
+            for rows in self._deleted_from(known):
+                size += int((ends[rows] - np.where(rows > 0, ends[rows - 1], 0)).sum())
             self._dead_metadata = size, self.deleted_count
         return size
+
+    def _deleted_from(self, first: int) -> Iterator[Array]:
+        for start in range(first, self.deleted_count, _DELETED_PER_STEP):
+            yield self.columns["deleted"].ints(start)[:_DELETED_PER_STEP]
 
     def departed(self) -> Array:
         """For some ids that compaction has dropped: the key, and the row that came after."""

@@ -17,6 +17,8 @@ QUERIES_ARRAY = "calibration.queries"
 # checks. A larger file may not fit in memory, and only what matters most of it is checked.
 CHECKED_WHOLE_BYTES = 1 << 30
 _BULK_SHARE = 1 / 8
+# These arrays of lists grow with the rows. Kernels trust no label, and use no code as an address.
+_BY_SLOT = ("codes", "factors", "finer", "labels")
 
 
 class SavedIndex:
@@ -27,32 +29,44 @@ class SavedIndex:
         self.entry = entry
         self.problem: str | None = None
         self._data: IndexData | None = None
-        self._file: ArrayFile | None = None
+        self._is_checked_whole = False
+        self.file: ArrayFile | None = None
         try:
-            self._file = ArrayFile(folder, entry.file, huge_pages=True)
+            self.file = ArrayFile(folder, entry.file, huge_pages=True)
         except CorruptionError as error:
             self.problem = str(error)
 
-    def data(self) -> IndexData | None:
-        """For searches: always the same object, or None if damaged. The first call checks it."""
-        if self._data is None and self.problem is None:
-            is_large = self.entry.file.length > CHECKED_WHOLE_BYTES
-            self._data = self.checked_data(but=self.bulk() if is_large else ())
+    def data(self, is_paged: bool = False) -> IndexData | None:
+        """For searches: always the same object, or None if damaged. The first call checks it.
+
+        The bulk of a paged index is left to the first call that is not paged.
+        """
+        if self.file is None or self.problem:
+            return self._data
+        self.file.advise(is_paged)
+        in_part = is_paged or self.entry.file.length > CHECKED_WHOLE_BYTES
+        if self._data is None or not (in_part or self._is_checked_whole):
+            checked = self.checked_data(but=self.bulk() if in_part else ())
+            self._data, self._is_checked_whole = checked and (self._data or checked), not in_part
             if self._data is None:
                 self.warn()
         return self._data
 
     def bulk(self) -> list[str]:
-        """The few largest arrays: codes and edges, where damage can only cost recall."""
-        assert self._file
+        """The few largest arrays: codes, edges and labels, where damage can only cost recall."""
+        assert self.file
         least = _BULK_SHARE * self.entry.file.length
-        arrays = self._file.arrays.items()
-        return [key for key, array in arrays if array.nbytes > least and array.ndim > 1]
+        by_slot = _BY_SLOT if "starts" in self.file.arrays else ()
+        return [
+            key
+            for key, array in self.file.arrays.items()
+            if key in by_slot or (array.nbytes > least and array.ndim > 1)
+        ]
 
     def checked_data(self, but: Sequence[str] = ()) -> IndexData | None:
-        if self._file is None:
+        if self.file is None:
             return None
-        file, entry = self._file, self.entry
+        file, entry = self.file, self.entry
         try:
             arrays = {
                 key: array if key in but else file.checked(key)
@@ -73,9 +87,9 @@ class SavedIndex:
         )
 
     def sample_queries(self) -> Array | None:
-        if self._file and QUERIES_ARRAY in self._file.arrays:
+        if self.file and QUERIES_ARRAY in self.file.arrays:
             with suppress(CorruptionError):
-                return self._file.checked(QUERIES_ARRAY)
+                return self.file.checked(QUERIES_ARRAY)
         return None
 
     def warn(self) -> None:

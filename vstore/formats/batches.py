@@ -68,9 +68,10 @@ class Source:
 
     batches: Generator[Batch, None, None]
     settings: Settings = field(default_factory=Settings)
-    # Known ahead for a file that has no metadata, and int ids or none: its rows, and those ids.
+    # Known ahead for a file that has no metadata, and int ids or none: its rows, and a reader of
+    # those ids in runs of a given length or less.
     bare_rows: int | None = None
-    bare_ids: Array | None = None
+    bare_ids: Callable[[int], Iterator[Array]] | None = None
 
 
 @dataclass(frozen=True)

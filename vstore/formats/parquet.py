@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Final
 
@@ -23,6 +24,7 @@ from vstore.formats.batches import (
 )
 from vstore.formats.fields import plan_fields
 from vstore.formats.roles import ID, VECTOR, Roles
+from vstore.vectors import Array
 
 _SETTINGS_KEY: Final = b"vstore"
 # Without a buffer, a whole row group is read at once, and one may be the whole file.
@@ -41,8 +43,15 @@ def read_parquet(path: Path, choices: Choices) -> Source:
         has_int_ids = roles.id in schema.names and pa.types.is_integer(schema.field(roles.id).type)
         if roles.metadata or not (has_int_ids or roles.id is None):
             return Source(batches, settings)
-        ids = arrow_reading.column_ids(file.read([roles.id])[0]) if has_int_ids else None
-        return Source(batches, settings, rows, ids)
+        return Source(batches, settings, rows, partial(_ids, path, roles) if has_int_ids else None)
+
+
+def _ids(path: Path, roles: Roles, most: int) -> Iterator[Array]:
+    with _opened(path) as file:
+        done = 0
+        for part in file.iter_batches(most, columns=[roles.id]):
+            yield arrow_reading.column_ids(part.column(0), done)
+            done += len(part)
 
 
 def write_parquet(path: Path, contents: Contents) -> None:

@@ -58,16 +58,22 @@ def list_parameters(count: int, shape: Shape, given: Mapping[str, int]) -> dict[
     }
 
 
-def make_lists(
-    vectors: Vectors, rows: Array, parameters: Mapping[str, int], workers: Workers
-) -> tuple[Clustering, Lists]:
-    """Clusters the rows. A centroid that ends with no rows is dropped, so no probe is wasted."""
-    points = Points(rows_for(vectors), np.ascontiguousarray(rows, np.int64))
-    rng = np.random.default_rng(parameters["seed"])
+def cluster(
+    points: Points, parameters: Mapping[str, int], rng: np.random.Generator, workers: Workers
+) -> Clustering:
+    """A centroid that ends with no rows is dropped, so no probe is wasted."""
     state = partition(points, parameters["partitions"], parameters["iterations"], rng, workers)
     used = state.sizes() > 0
     state.centroids = take_aligned(state.centroids, np.flatnonzero(used))
     state.labels = (np.cumsum(used, dtype=np.int32) - 1)[state.labels]
+    return state
+
+
+def make_lists(
+    vectors: Vectors, rows: Array, parameters: Mapping[str, int], workers: Workers
+) -> tuple[Clustering, Lists]:
+    points = Points(rows_for(vectors), np.ascontiguousarray(rows, np.int64))
+    state = cluster(points, parameters, np.random.default_rng(parameters["seed"]), workers)
     return state, Lists.of(rows, state.labels, len(state.centroids))
 
 

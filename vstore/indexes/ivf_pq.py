@@ -7,16 +7,15 @@ import numpy as np
 from vstore.clustering.lloyd import Clustering
 from vstore.clustering.training import train_codebook
 from vstore.codes.product import Coding
-from vstore.indexes.coded import encode_lists, method
+from vstore.indexes.coded import build_coded, coded_parameters, least_memory, method
 from vstore.indexes.data import IndexData
-from vstore.indexes.inverted import Shape, index_data, list_parameters, make_lists
 from vstore.kernels.instructions import TABLE_ENTRIES
 from vstore.kernels.workers import Workers
+from vstore.storage.spool import AMPLE, Room
 from vstore.vectors import Array, Vectors
 
-__all__ = ["build", "method"]
+__all__ = ["build", "least_memory", "method"]
 
-_SHAPE = Shape(per_root=3, least_rows=192)
 _AMPLE_PARTS = 64
 _SAMPLE_PER_ENTRY = 128
 # A codebook's sample holds at most this many values, or one row for each entry.
@@ -39,21 +38,22 @@ def _unit_residuals(state: Clustering, entries: int, rng: np.random.Generator) -
     return units
 
 
-def build(vectors: Vectors, rows: Array, workers: Workers, **given: int) -> IndexData:
+def build(
+    vectors: Vectors, rows: Array, workers: Workers, room: Room = AMPLE, **given: int
+) -> IndexData:
     parts = given.get("subquantizers", _usual_parts(vectors.dim))
     entries = given.get("codebook_size", TABLE_ENTRIES)
-    parameters = list_parameters(len(rows), _SHAPE, given) | {
+    parameters = coded_parameters(len(rows), vectors.dim, given, room) | {
         "subquantizers": parts,
         "codebook_size": entries,
         "rerank": given.get("rerank", 0),
     }
-    if not len(rows):
-        return index_data("ivf_pq", parameters, {}, {}, vectors, 0)
-    state, lists = make_lists(vectors, rows, parameters, workers)
-    rng = np.random.default_rng(parameters["seed"])
-    codebook = train_codebook(_unit_residuals(state, entries, rng), parts, entries, rng, workers)
-    no_rotation = np.zeros((0, state.points.rows.padded_dim), np.float32)
-    outlying = _OUTLYING * math.sqrt(np.median(state.distances)) if parameters["rerank"] else 0
-    coding = Coding(codebook, parts, no_rotation, ranked_below=outlying)
-    arrays, facts = encode_lists(state, lists, coding, workers)
-    return index_data("ivf_pq", parameters, facts, arrays, vectors, len(rows))
+
+    def coder(state: Clustering, rng: np.random.Generator) -> Coding:
+        sample = _unit_residuals(state, entries, rng)
+        codebook = train_codebook(sample, parts, entries, rng, workers)
+        no_rotation = np.zeros((0, state.points.rows.padded_dim), np.float32)
+        outlying = _OUTLYING * math.sqrt(np.median(state.distances)) if parameters["rerank"] else 0
+        return Coding(codebook, parts, no_rotation, ranked_below=outlying)
+
+    return build_coded("ivf_pq", vectors, rows, parameters, coder, workers, room)

@@ -2,25 +2,27 @@
 
 import numpy as np
 
+from vstore.clustering.lloyd import Clustering
+from vstore.codes.product import Coding
 from vstore.codes.rabitq import sign_coding
-from vstore.indexes.coded import encode_lists, method
+from vstore.indexes.coded import build_coded, coded_parameters, least_memory, method
 from vstore.indexes.data import IndexData
-from vstore.indexes.inverted import Shape, index_data, list_parameters, make_lists
 from vstore.kernels.workers import Workers
+from vstore.storage.spool import AMPLE, Room
 from vstore.vectors import Array, Vectors
 
-__all__ = ["build", "method"]
+__all__ = ["build", "least_memory", "method"]
 
-_SHAPE = Shape(per_root=3, least_rows=192)
 _USUAL_BITS = 4
 
 
-def build(vectors: Vectors, rows: Array, workers: Workers, **given: int) -> IndexData:
+def build(
+    vectors: Vectors, rows: Array, workers: Workers, room: Room = AMPLE, **given: int
+) -> IndexData:
     bits = given.get("bits", _USUAL_BITS)
-    parameters = list_parameters(len(rows), _SHAPE, given) | {"bits": bits}
-    if not len(rows):
-        return index_data("ivf_rabitq", parameters, {}, {}, vectors, 0)
-    state, lists = make_lists(vectors, rows, parameters, workers)
-    coding = sign_coding(vectors.dim, bits, np.random.default_rng(parameters["seed"]))
-    arrays, facts = encode_lists(state, lists, coding, workers)
-    return index_data("ivf_rabitq", parameters, facts, arrays, vectors, len(rows))
+    parameters = coded_parameters(len(rows), vectors.dim, given, room) | {"bits": bits}
+
+    def coder(_: Clustering, rng: np.random.Generator) -> Coding:
+        return sign_coding(vectors.dim, bits, rng)
+
+    return build_coded("ivf_rabitq", vectors, rows, parameters, coder, workers, room)

@@ -11,6 +11,7 @@ import numpy as np
 
 from vstore.kernels.across import bits, total
 from vstore.kernels.compiler import routine, step
+from vstore.kernels.fetching import fetch_vectors, is_cold
 from vstore.kernels.lanes import convert, load, magnitude, multiply_add, splat, store
 from vstore.kernels.pointers import Bytes, Doubles, Floats, Longs, cast, prefetch
 from vstore.kernels.rows import (
@@ -119,6 +120,8 @@ def as_score(metric: int, distance: float) -> float:
 @routine
 def rescore(rows: Rows, query: Query, candidates: Longs, count: int, best: Longs, k: int) -> None:
     """Replaces each candidate, the key of an allowed row, by its exact key and offers that."""
+    if is_cold(rows):
+        fetch_vectors(rows, candidates, count)
     ahead = min(1 + _AHEAD_BYTES // rows.row_bytes, count)
     for i in range(min(count, _EARLY_ROWS)):
         prefetch(vector_at(rows, row_of(candidates[i])))

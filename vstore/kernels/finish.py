@@ -13,6 +13,7 @@ import numpy as np
 from vstore.errors import InvalidInputError
 from vstore.kernels.compiler import Kernel, routine, step
 from vstore.kernels.distances import LOOKAHEAD_BYTES, Query, exact_key
+from vstore.kernels.fetching import fetch_hits, fetch_stretch, is_cold, is_paged
 from vstore.kernels.pointers import Longs, prefetch
 from vstore.kernels.rows import WIDTH, Rows, id_at, is_allowed, prefetch_bytes, vector_at
 from vstore.kernels.structs import pin
@@ -38,7 +39,10 @@ _THREAD_VALUES: Final = 2**19
 @step
 def scan_rows(rows: Rows, query: Query, start: int, stop: int, best: Longs, k: int) -> None:
     lookahead = 1 + LOOKAHEAD_BYTES // rows.row_bytes if start < stop else 0
+    unfetched = start if is_paged(rows) else stop
     for row in range(start, stop):
+        if row == unfetched:
+            unfetched = fetch_stretch(rows, row, stop)
         if is_allowed(rows, row + lookahead):
             prefetch_bytes(vector_at(rows, row + lookahead), rows.row_bytes)
         if is_allowed(rows, row):
@@ -56,10 +60,16 @@ def finish(rows: Rows, query: Query, covered: int, best: Longs, k: int, found: L
     if best[0] == NO_KEY:
         found[k] = SHORT_MARK
         return SHORT
+    if is_cold(rows):
+        fetch_hits(rows, best, k)
     for i in range(k):
         prefetch(id_at(rows, row_of(best[i])))
     sort_heap(best, k)
     for i in range(k):
+        # Only damage to an index's unchecked labels can name a row twice.
+        if i and best[i] == best[i - 1]:
+            found[k] = SHORT_MARK
+            return SHORT
         row = row_of(best[i])
         found[i] = id_at(rows, row)[0] if rows.has_ids else row
         found[k + i] = score_bits(best[i]) << ROW_BITS | row

@@ -42,6 +42,7 @@ class Rows(NamedTuple):
     excluded: Bytes
     excluded_bytes: int
     has_ids: bool
+    paging: Longs
     # A program alone decides, and `excluded` then holds the rows that its parts do not speak for.
     has_program: bool = False
     program: Longs = _NO_IDS
@@ -68,6 +69,7 @@ def rows_for(
         excluded,
         len(excluded),
         ids[0] is not _NO_IDS,
+        vectors.paging,
     )
 
 

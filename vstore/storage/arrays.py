@@ -51,8 +51,8 @@ class ArrayFile(CheckedBytes):
 
     def __init__(self, folder: str, entry: ArrayFileEntry, huge_pages: bool = False) -> None:
         path = os.path.join(folder, entry.name)
-        data = files.map_file(path, entry.disk_bytes, huge_pages=huge_pages)
-        super().__init__(path, data, data[entry.length :], entry.extent, None)
+        data = files.map_file(path, entry.disk_bytes)
+        super().__init__(path, data, data[entry.length :], entry.extent, None, huge_pages)
         self.arrays: dict[str, Array] = {}
         self.offsets: dict[str, int] = {}
         for key, (dtype, shape, offset) in entry.layout.items():

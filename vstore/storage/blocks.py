@@ -7,7 +7,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from vstore.errors import CorruptionError
-from vstore.storage import files
+from vstore.storage import cache, files
 from vstore.vectors import Array
 
 BLOCK_BITS = 14
@@ -15,6 +15,8 @@ BLOCK_BYTES = 1 << BLOCK_BITS
 SUM_BYTES = 8
 # The page cache can back a write with a huge page only if the write fills an aligned one.
 HUGE_PAGE_BYTES = 2 << 20
+# A long read of a scattered map asks for this many blocks at a time.
+_FETCHED_BLOCKS = 256
 
 
 class Extent(NamedTuple):
@@ -32,10 +34,21 @@ class CheckedBytes:
     """Mapped bytes whose blocks are each checked once, on first use."""
 
     def __init__(
-        self, path: str, data: Array, sums: Array, extent: Extent, earlier: "CheckedBytes | None"
+        self,
+        path: str,
+        data: Array,
+        sums: Array,
+        extent: Extent,
+        earlier: "CheckedBytes | None",
+        huge_pages: bool,
     ) -> None:
         self.path = path
         self.extent = extent
+        self._map, self._huge_pages = data, huge_pages
+        self.is_scattered: bool = earlier.is_scattered if earlier else False
+        if huge_pages or self.is_scattered:
+            cache.advise(data, self.is_scattered, huge_pages)
+        self._is_all_sound = False
         self.unchecked = data[: extent.length]
         self._view = self.unchecked.data
         self._sums = sums[: extent.full_blocks * SUM_BYTES].view("<u8")
@@ -44,18 +57,29 @@ class CheckedBytes:
             kept = min(earlier.extent.full_blocks, extent.full_blocks)
             self._sound[:kept] = earlier._sound[:kept]
 
+    def advise(self, is_scattered: bool) -> None:
+        """Whether reads will be small and far apart."""
+        if is_scattered != self.is_scattered:
+            self.is_scattered = is_scattered
+            cache.advise(self._map, is_scattered, self._huge_pages)
+
     def read(self, start: int, stop: int) -> memoryview:
         if stop > self.extent.length:
             raise CorruptionError(
                 f"{self.path} ends at {self.extent.length}; expected {stop} bytes"
             )
         block, end = start >> BLOCK_BITS, (stop + BLOCK_BYTES - 1) >> BLOCK_BITS
+        fetched = 0
         while (block := self._sound.find(0, block, end)) >= 0:
+            if self.is_scattered and block >= fetched:
+                fetched = min(block + _FETCHED_BLOCKS, end)
+                cache.fetch(self._map, block << BLOCK_BITS, fetched << BLOCK_BITS)
             self._check_block(block)
         return self._view[start:stop]
 
     def read_all(self) -> Array:
         self.read(0, self.extent.length)
+        self._is_all_sound = True
         return self.unchecked
 
     def check_offsets(self, offsets: Array) -> None:
@@ -66,7 +90,7 @@ class CheckedBytes:
     def check_records(self, numbers: list[int], size: int) -> None:
         """Of records that lie end to end. Those past the end are passed over."""
         sound, length = self._sound, self.extent.length
-        for number in numbers:
+        for number in () if self._is_all_sound else numbers:
             stop = (start := number * size) + size
             if stop <= length and not (
                 sound[start >> BLOCK_BITS] and sound[stop - 1 >> BLOCK_BITS] and size <= BLOCK_BYTES
@@ -121,7 +145,7 @@ class BlockWriter:
         self._open_block = bytes(existing.read(block_start, self.length)) if existing else b""
 
     def write(self, data: bytes | Array) -> None:
-        rest = memoryview(data) if isinstance(data, bytes) else data.ravel().view(np.uint8).data
+        rest = memoryview(data) if isinstance(data, bytes) else files.bytes_of(data)
         while rest:
             room = HUGE_PAGE_BYTES - self.length % HUGE_PAGE_BYTES
             piece, rest = rest[:room], rest[room:]

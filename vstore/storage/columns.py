@@ -24,15 +24,14 @@ class Column(CheckedBytes):
     def __init__(
         self, path: str, extent: Extent, earlier: "Column | None" = None, huge_pages: bool = False
     ) -> None:
-        self._map: Array = files.map_file(
+        data = files.map_file(
             path,
             extent.length,
             spare=extent.length // 4 + _MIN_SPARE_BYTES,
             reuse=earlier._map if earlier else files.NO_BYTES,
-            huge_pages=huge_pages,
         )
         sums = files.map_file(path + SUMS_SUFFIX, extent.full_blocks * SUM_BYTES)
-        super().__init__(path, self._map, sums, extent, earlier)
+        super().__init__(path, data, sums, extent, earlier, huge_pages)
 
     @property
     def int_count(self) -> int:

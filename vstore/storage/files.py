@@ -16,11 +16,12 @@ from vstore.vectors import Array
 NO_BYTES: Array = np.frombuffer(b"", np.uint8)
 
 # Python's mmap keeps a descriptor for each map and cannot reach past the end of a file.
-_libc = ctypes.CDLL(None, use_errno=True)
-_libc.mmap.restype = ctypes.c_void_p
-_libc.mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64)
-_libc.munmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
-_libc.madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+libc = ctypes.CDLL(None, use_errno=True)
+libc.mmap.restype = ctypes.c_void_p
+libc.mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64)
+libc.munmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
+libc.madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+libc.mincore.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p)
 _MAP_FAILED = ctypes.c_void_p(-1).value
 
 
@@ -44,19 +45,21 @@ def opened(path: str, flags: int) -> Iterator[int]:
 class _Map:
     """A read-only map that lasts as long as any array made from it."""
 
-    def __init__(self, descriptor: int, size: int, huge_pages: bool) -> None:
-        address = _libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, 0)
+    def __init__(self, descriptor: int, size: int) -> None:
+        address = libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, 0)
         if address == _MAP_FAILED:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-        weakref.finalize(self, _libc.munmap, address, size).atexit = False
-        if huge_pages and hasattr(mmap, "MADV_HUGEPAGE"):
-            _libc.madvise(address, size, mmap.MADV_HUGEPAGE)  # A refusal only costs speed.
+        weakref.finalize(self, libc.munmap, address, size).atexit = False
         self.__array_interface__ = {
             "version": 3,
             "data": (address, True),
             "shape": (size,),
             "typestr": "|u1",
         }
+
+
+def map_open(descriptor: int, size: int) -> Array:
+    return np.asarray(_Map(descriptor, size))
 
 
 def require_size(path: str, length: int) -> None:
@@ -69,9 +72,7 @@ def require_size(path: str, length: int) -> None:
         raise CorruptionError(f"{path} is truncated: expected {length} bytes, found {size}")
 
 
-def map_file(
-    path: str, length: int, *, spare: int = 0, reuse: Array = NO_BYTES, huge_pages: bool = False
-) -> Array:
+def map_file(path: str, length: int, *, spare: int = 0, reuse: Array = NO_BYTES) -> Array:
     """At least `length` mapped bytes. Touching more than the file holds kills the process.
 
     `spare` reserves addresses, so that a file that grows can keep its map through `reuse`.
@@ -84,7 +85,7 @@ def map_file(
     with storage_errors("map", path):
         try:
             with opened(path, os.O_RDONLY) as descriptor:
-                return np.asarray(_Map(descriptor, length + spare, huge_pages))
+                return map_open(descriptor, length + spare)
         except FileNotFoundError:
             raise CorruptionError(f"{path} is missing") from None
 
@@ -92,10 +93,17 @@ def map_file(
 def write_at(path: str, offset: int, data: bytes | bytearray | memoryview) -> None:
     """Writes without syncing, and creates the file if need be."""
     with storage_errors("write", path), opened(path, os.O_WRONLY | os.O_CREAT) as descriptor:
-        rest = memoryview(data)
-        while rest:
-            written = os.pwrite(descriptor, rest, offset)
-            rest, offset = rest[written:], offset + written
+        write_all(descriptor, offset, memoryview(data))
+
+
+def write_all(descriptor: int, offset: int, rest: memoryview) -> None:
+    while rest:
+        written = os.pwrite(descriptor, rest, offset)
+        rest, offset = rest[written:], offset + written
+
+
+def bytes_of(array: Array) -> memoryview:
+    return array.ravel().view(np.uint8).data
 
 
 def sync(path: str) -> None:

@@ -10,12 +10,16 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from vstore.storage.arrays import ArrayFile, ArrayFileEntry, write_arrays
+from vstore.storage.merging import Run, merged
+from vstore.storage.spool import spool_each
 from vstore.vectors import Array
 
 LOOKUP_SUFFIX = ".lookup"
 # Each part stays over this many times the size of the next, so n keys make O(log n) parts.
 _GROWTH = 2
 _ITEM_BYTES = 8
+# A merge holds this many keys in memory.
+MERGED_KEYS = 1 << 20
 
 
 class _Part:
@@ -76,13 +80,12 @@ class Lookup:
     def write_extended(self, keys: Array) -> list[ArrayFileEntry]:
         """The parts once `keys` follow in the column. The last is a new file, not yet synced."""
         start = sum(len(part.keys) for part in self._parts)
-        kept = list(self._parts)
-        positions = np.arange(start, start + len(keys))
-        while kept and len(kept[-1].keys) <= _GROWTH * len(keys):
+        kept, order = list(self._parts), keys.argsort(kind="stable")
+        runs = [Run(keys[order], start + order)]
+        while kept and len(kept[-1].keys) <= _GROWTH * sum(len(run.keys) for run in runs):
             part = kept.pop()
             part.file.read_all()
-            keys = np.concatenate([part.keys, keys])
-            positions = np.concatenate([part.positions, positions])
-        order = keys.argsort(kind="stable")  # Merges sorted runs in linear time.
-        arrays = {"keys": keys[order], "positions": positions[order]}
+            runs.insert(0, Run(part.keys, part.positions))
+        pieces = ({"keys": run.keys, "positions": run.values} for run in merged(runs, MERGED_KEYS))
+        arrays = spool_each(self._folder, pieces)
         return [*(part.entry for part in kept), write_arrays(self._folder, LOOKUP_SUFFIX, arrays)]

@@ -57,6 +57,8 @@ class IndexEntry:
     # The rows added or dropped since the last build, and since the curve was measured.
     untrained: int = 0
     uncalibrated: int = 0
+    # None leaves each build to take its budget from what its process may use.
+    asked_memory: int | None = None
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import numpy as np
 
 from vstore.engine.curves import USUAL_K, Rung, rung_for
 from vstore.engine.engine import Engine
+from vstore.engine.numbering import spooled_live_rows
 from vstore.engine.planner import named_index, searcher_for
 from vstore.engine.saved_index import INDEX_SUFFIX, QUERIES_ARRAY, SavedIndex
 from vstore.engine.snapshot import Snapshot
@@ -22,13 +23,15 @@ from vstore.records import IndexInfo
 from vstore.storage import files
 from vstore.storage.arrays import write_arrays
 from vstore.storage.manifest import IndexEntry, UpkeepMode
+from vstore.tuning.budget import Budget, check_memory
 from vstore.tuning.calibration import MOST_QUERIES, measure_curve, stored_sample
 from vstore.tuning.choosing import Built, choose
 from vstore.tuning.freshness import Lag
-from vstore.vectors import Array
+from vstore.vectors import Array, Vectors
 
 DEFAULT_RECALL = 0.95
 _FEWEST_TO_WITHHOLD = 256
+_CHECKED_AT_ONCE = 1 << 28
 
 _log = logging.getLogger(__name__)
 
@@ -43,6 +46,7 @@ class Request:
     recall: float | None
     queries: Array | None
     upkeep: UpkeepMode
+    memory: int | None
     # Deleted rows that join the stored sample, because users may go on asking about them.
     departed: Array | None = None
 
@@ -54,18 +58,19 @@ def check_request(
     recall: float | None,
     queries: Array | None,
     upkeep: UpkeepMode = "auto",
+    memory: int | None = None,
 ) -> Request:
     if not isinstance(upkeep, str) or upkeep not in ("auto", "manual"):
         raise InvalidInputError(f"upkeep must be 'auto' or 'manual'; got {upkeep!r}")
-    checked = registry.check_parameters(kind, dim, parameters)
+    checked, memory = registry.check_parameters(kind, dim, parameters), check_memory(memory)
     knob = registry.KINDS.get(kind, registry.AUTO).effort
     if knob in checked and recall is not None:
         raise InvalidInputError(f"give recall or {knob}, which fixes the effort; got both")
     if (knob is None and kind != "auto") or knob in checked:
-        return Request(kind, checked, None, None, upkeep)
+        return Request(kind, checked, None, None, upkeep, memory)
     if queries is not None:
         queries = queries[:: -(-len(queries) // MOST_QUERIES)].copy()
-    return Request(kind, checked, recall or DEFAULT_RECALL, queries, upkeep)
+    return Request(kind, checked, recall or DEFAULT_RECALL, queries, upkeep, memory)
 
 
 def build(engine: Engine, name: str, request: Request | None, workers: Workers) -> IndexInfo:
@@ -119,7 +124,12 @@ def describe(snapshot: Snapshot, name: str) -> IndexInfo:
 def saved_request(saved: SavedIndex) -> Request:
     entry, queries = saved.entry, saved.sample_queries()
     return Request(
-        entry.asked_kind, entry.asked_parameters, entry.asked_recall, queries, entry.upkeep
+        entry.asked_kind,
+        entry.asked_parameters,
+        entry.asked_recall,
+        queries,
+        entry.upkeep,
+        entry.asked_memory,
     )
 
 
@@ -132,16 +142,35 @@ def calibrated(snapshot: Snapshot, index: IndexData, request: Request, workers: 
     return Built(index, curve)
 
 
+def may_keep_kind(snapshot: Snapshot, entry: IndexEntry) -> bool:
+    """Whether the rows have not outgrown the budget for this kind of index."""
+    budget = Budget.of(snapshot, entry.asked_memory)
+    fits = budget.suits if entry.asked_kind == "auto" else budget.allows
+    return fits(entry.kind, entry.asked_parameters)
+
+
+def _checked_vectors(snapshot: Snapshot, workers: Workers) -> Vectors:
+    """In steps, as reading a large store takes long enough to be shown and interrupted."""
+    column = snapshot.filed.columns["vectors"]
+    if column.extent.length > _CHECKED_AT_ONCE:
+        workers.run(column.read, column.extent.length, _CHECKED_AT_ONCE, "checking")
+    return snapshot.vectors(checked=True)
+
+
 def build_and_save(folder: str, live: Snapshot, request: Request, workers: Workers) -> IndexEntry:
     start, snapshot = time.perf_counter(), live.detached()
-    vectors, rows = snapshot.vectors(checked=True), snapshot.live_rows()
+    budget = Budget.of(snapshot, request.memory)
+    snapshot.filed.pager.serves_build = True
 
     def build_kind(kind: str, parameters: Mapping[str, Any]) -> Built:
+        budget.require(kind, parameters)
+        vectors, rows = _checked_vectors(snapshot, workers), spooled_live_rows(snapshot)
         # A graph is measured before it takes in the sample, as it would be built around those rows.
         extend = getattr(registry.implementation(kind), "extend", None)
         withholds = len(rows) >= _FEWEST_TO_WITHHOLD and not registry.is_external(parameters)
         if not (extend and withholds and request.recall):
-            index = registry.build_index(kind, vectors, rows, parameters, workers)
+            arguments = budget.arguments(kind, parameters)
+            index = registry.build_index(kind, vectors, rows, arguments, workers)
             return calibrated(snapshot, index, request, workers)
         others = np.setdiff1d(rows, stored_sample(snapshot, request.queries), assume_unique=True)
         index = registry.build_index(kind, vectors, others, parameters, workers)
@@ -158,7 +187,7 @@ def build_and_save(folder: str, live: Snapshot, request: Request, workers: Worke
         return Built(whole, curve)
 
     if request.kind == "auto":
-        built = choose(snapshot, request.parameters, request.recall or DEFAULT_RECALL, build_kind)
+        built = choose(budget, request.parameters, request.recall or DEFAULT_RECALL, build_kind)
     else:
         built = build_kind(request.kind, request.parameters)
     entry = save(folder, snapshot, built, request, workers)
@@ -213,6 +242,7 @@ def save(
         asked_kind=request.kind,
         asked_parameters=registry.savable(request.parameters),
         asked_recall=request.recall,
+        asked_memory=request.memory,
         recall=recall,
         curve=curve,
         upkeep=request.upkeep,

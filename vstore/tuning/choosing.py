@@ -18,6 +18,7 @@ from vstore.engine.snapshot import Snapshot
 from vstore.errors import InvalidInputError
 from vstore.indexes.data import IndexData
 from vstore.kernels.workers import Workers
+from vstore.tuning.budget import Budget
 
 # With no number given, an index is taken to serve this many queries for each row.
 _QUERIES_PER_ROW: Final = 1000
@@ -63,6 +64,7 @@ def _options(rows: int, dim: int, batch: int, room: float) -> Iterator[_Option]:
     )
     listing, probing = rows * (2000 + 20 * dim), 6000 + rows**0.5 * (40 + 0.2 * dim)
     yield _Option("ivf_flat", {}, listing, probing, dim)
+    yield _Option("ivf_rabitq", {"bits": 4}, 1.2 * listing, 1.1 * probing, 5 * dim / 8)
     yield _Option("ivf_rabitq", {"bits": 1}, 1.2 * listing, 1.5 * probing, dim / 8)
     parts = -(-dim // 2)
     while parts:
@@ -89,12 +91,13 @@ def _seconds_to_search(snapshot: Snapshot, built: Built, recall: float) -> float
 
 
 def choose(
-    snapshot: Snapshot,
+    budget: Budget,
     limits: Mapping[str, int],
     recall: float,
     build: Callable[[str, Mapping[str, Any]], Built],
 ) -> Built:
     """Calls `build` with a kind and its parameters, more than once where the first disappoints."""
+    snapshot = budget.snapshot
     rows, most_bytes = snapshot.live, limits.get("max_bytes", math.inf)
     queries = limits.get("expected_queries", _QUERIES_PER_ROW * rows)
     room = most_bytes / max(rows, 1)
@@ -104,13 +107,17 @@ def choose(
     )
     if recall == 1:
         options = [option for option in options if option.kind == "flat"]
-    tried = (build(o.kind, o.parameters) for o in options if o.row_bytes <= room)
+    suited = [option for option in options if budget.suits(option.kind, option.parameters)]
+    if not suited:
+        budget.require("flat", {})
+    tried = (build(o.kind, o.parameters) for o in suited if o.row_bytes <= room)
     fitting = (built for built in tried if built.size <= most_bytes)
     best = next(fitting, None)
     if best is None:
+        memory = f" and a memory of {budget.memory:,}" if len(suited) < len(options) else ""
         raise InvalidInputError(
-            f"no index of {rows:,} rows for recall {recall:g} fits max_bytes={most_bytes:,}; "
-            "allow more, or search without an index"
+            f"no index of {rows:,} rows for recall {recall:g} fits max_bytes={most_bytes:,}"
+            f"{memory}; allow more, or search without an index"
         )
     rung = rung_for(best.curve, recall, USUAL_K)
     if best.index.kind != "qgraph" or (rung and rung.effort <= _SUSPECT_WIDTH):
