@@ -136,6 +136,7 @@ class Store(View, Writer):
         recall: float | None = None,
         queries: ArrayLike | None = None,
         upkeep: UpkeepMode = "auto",
+        memory: int | None = None,
         progress: ProgressOption = None,
         **parameters: Any,
     ) -> IndexInfo:
@@ -144,11 +145,14 @@ class Store(View, Writer):
         Its default effort is measured to reach `recall` (0.95 unless given), on `queries` if
         there are any. Passing `probes` or `ef_search` fixes the effort instead. The index then
         follows the writes in the background, or with `upkeep="manual"` at each `maintain`.
-        `progress` is called with (phase, done, total).
+        `memory` is the budget in bytes of this build and of its upkeep: by default, half of what
+        the process may still use. `progress` is called with (phase, done, total).
         """
         self._engine.require_writable()
         recall, sample = options.check_recall(recall), self._check_sample(queries)
-        request = building.check_request(index, self.dim, parameters, recall, sample, upkeep)
+        request = building.check_request(
+            index, self.dim, parameters, recall, sample, upkeep, memory
+        )
         return self._build(name, request, progress)
 
     def rebuild(self, name: str = DEFAULT_INDEX, *, progress: ProgressOption = None) -> IndexInfo:
