@@ -10,7 +10,6 @@ from vstore.engine.changes import Ids, RawId, Tail, key_of
 from vstore.engine.generation import Generation
 from vstore.engine.saved_index import CHECKED_WHOLE_BYTES, SavedIndex
 from vstore.errors import InvalidInputError
-from vstore.kernels.found import rows_of
 from vstore.metadata import decode_metadata
 from vstore.records import Id, Record
 from vstore.storage.journal import Head
@@ -151,8 +150,7 @@ class Snapshot:
         return np.frombuffer(view, self.dtype).copy()
 
     def check_hits(self, found: Array) -> None:
-        rows = rows_of(found).ravel().tolist()
-        self.filed.columns["vectors"].check_records(rows, self.row_bytes)
+        self.filed.pager.check_hits(self, found)
 
     def record_at(self, row: int) -> Record:
         return Record(self.id_at(row), self.vector_at(row), self.metadata_at(row))
@@ -175,11 +173,12 @@ class Snapshot:
         column = self.filed.columns["vectors"]
         filed = (column.read_all() if checked else column.unchecked).view(self.dtype)
         recent = np.frombuffer(self.tail.vectors, self.dtype)
-        dim = self.manifest.dim
-        return Vectors(filed.reshape(-1, dim), recent.reshape(-1, dim), self.manifest.metric)
+        dim, metric, paging = self.manifest.dim, self.manifest.metric, self.filed.pager.state
+        return Vectors(filed.reshape(-1, dim), recent.reshape(-1, dim), metric, paging)
 
-    def keys(self) -> tuple[Array, Array]:
+    def keys(self, *, checked: bool = True) -> tuple[Array, Array]:
         """Every row's key, in the same two runs as the vectors."""
         recent = np.array(self.tail.keys, np.int64)
         recent.flags.writeable = False
-        return self.filed.columns["keys"].ints(), recent
+        column = self.filed.columns["keys"]
+        return column.ints() if checked else column.unchecked.view("<i8"), recent
