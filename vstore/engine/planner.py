@@ -35,7 +35,7 @@ def searcher_for(snapshot: Snapshot, index: IndexData | None) -> Any:
     if index not in snapshot.searchers:
         from vstore.indexes.searcher import Searcher  # Loads numba, which only searches need.
 
-        vectors, keys = snapshot.vectors(checked=not snapshot.checks_hits), snapshot.keys()
+        vectors, keys = snapshot.filed.pager.searched(snapshot, index)
         snapshot.searchers[index] = Searcher(
             vectors, keys, snapshot.deleted(), snapshot.live, index
         )
@@ -70,7 +70,7 @@ def plan_route(
     saved = named_index(snapshot, using)
     if exact:
         return exact_route(snapshot)
-    index, entry = saved.data(), saved.entry
+    index, entry = snapshot.filed.pager.index_data(snapshot, saved), saved.entry
     if index is None:
         return exact_route(snapshot, f"index {saved.name!r} is damaged")
     wanted = entry.asked_recall if recall is None else recall
