@@ -15,6 +15,7 @@ from vstore.codes.estimates import (
     new_sight,
     prepare_finer,
 )
+from vstore.codes.fetching import fetch_finer, fetch_lists
 from vstore.codes.lists import BLOCK
 from vstore.codes.residuals import Residuals
 from vstore.codes.rounds import (
@@ -36,6 +37,7 @@ from vstore.kernels.distances import (
     read_query,
     rescore,
 )
+from vstore.kernels.fetching import is_cold
 from vstore.kernels.finish import REFUSED, finish
 from vstore.kernels.lanes import store
 from vstore.kernels.pointers import Floats, Ints, Longs, prefetch
@@ -81,6 +83,8 @@ def _scan_lists(
     """Bounds the rows of the lists that `keys` names, and returns the number of places."""
     scan, coded, dim = scanned.scan, index.coded, rows.padded_dim
     blocks, size = line_up(scan, coded.starts, keys, probes), coded.product.depth * BLOCK
+    if is_cold(rows):
+        fetch_lists(coded, keys, probes)
     ahead = 1 + _SCAN_LOOKAHEAD_BYTES // size
     look_from(coded, query.working, coded.origin, dim, sight)
     if coded.finer.bits:
@@ -118,6 +122,8 @@ def _refine(
 ) -> None:
     """Narrows this round's bounds by the finer codes, and enlists the rows still in reach."""
     scan, size = scanned.scan, coded.finer.size
+    if is_cold(rows):
+        fetch_finer(coded, scan, count)
     ahead = min(2 + _FINER_LOOKAHEAD_BYTES // size, count)
     for i in range(-ahead, count):
         if i + ahead < count and scan.lowers[scan.places[i + ahead]] <= into.limit[0]:
