@@ -11,7 +11,7 @@ from vstore.indexes.data import IndexData
 from vstore.indexes.filtered import FilteredSearcher, LiveRows, Subset
 from vstore.indexes.method import Method
 from vstore.indexes.registry import implementation
-from vstore.indexes.scan import SCAN, search_in_chunks
+from vstore.indexes.scan import SCAN, allowed_rows, search_in_chunks
 from vstore.indexes.subset import RowCodes, nodes_by_row, search_vectors
 from vstore.indexes.survivors import among_dead, rows_to_meet
 from vstore.kernels.finish import REFUSED, SHORT_MARK, refusal, run_search
@@ -64,7 +64,7 @@ class Searcher:
                 _methods[index] = implementation(index.kind).method(index, vectors)
             self.method = _methods[index]
             self.newer_rows = len(vectors) - index.covered
-            indexed_matches = matches - len(self._allowed(index.covered))
+            indexed_matches = matches - len(allowed_rows(self._rows, index.covered))
             self._dilution = index.rows / max(indexed_matches, 1)
         self.all_rows = len(vectors)
         self.is_graph = isinstance(self.method.index.source, GraphIndex)
@@ -122,7 +122,7 @@ class Searcher:
         return queries >= _CODED_BATCH and queries * rows >= _CODED_PAIRS
 
     def scan_batch(self, ascending: Array, queries: Array, hits: int, workers: Workers) -> Array:
-        return search_in_chunks(self._rows, ascending.astype(np.int64), queries, hits, workers)
+        return search_in_chunks(self._rows, ascending, queries, hits, workers)
 
     def index_plan(self, effort: int) -> str:
         method = self.method
@@ -179,7 +179,7 @@ class Searcher:
     def _follow(self, route: _Route, queries: Array, workers: Workers) -> tuple[Array, str]:
         method, hits, effort, plan = route
         if method is SCAN and self.repays_coding(len(queries), self._matches):
-            return self.scan_batch(self._allowed(0), queries, hits, workers), plan
+            return search_in_chunks(self._rows, None, queries, hits, workers), plan
         cost = self.cost(method, effort) + self.newer_rows
         found = run_search(
             self._kernel(method, hits),
@@ -202,17 +202,6 @@ class Searcher:
         if effort >= method.most_effort:
             return self._follow(self._scan_route(hits), queries, workers)
         if self._dilution > 1:
-            live = LiveRows(self._rows.excluded, self._matches, lambda: self._allowed(0))
+            live = LiveRows(self._rows.excluded, self._matches, lambda: allowed_rows(self._rows, 0))
             return self.filtered(live).many(queries, hits, effort, workers)
         return self._follow(self._cheaper_route(hits, effort * _RETRY_GROWTH), queries, workers)
-
-    def _allowed(self, start: int) -> Array:
-        """The numbers of the allowed rows from `start` on."""
-        excluded = self._rows.excluded[start // 8 :]
-        count = self._rows.all_rows - start // 8 * 8
-        bits = (
-            np.unpackbits(excluded, count=count, bitorder="little")
-            if len(excluded)
-            else np.zeros(count, np.uint8)
-        )
-        return np.flatnonzero(bits[start % 8 :] == 0) + start
