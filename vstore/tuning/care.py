@@ -8,6 +8,7 @@ from functools import partial
 from vstore.engine import compaction
 from vstore.engine.engine import Engine
 from vstore.engine.integrity import examine
+from vstore.engine.numbering import spooled_live_rows
 from vstore.engine.salvage import Losses, salvage
 from vstore.engine.snapshot import Snapshot
 from vstore.kernels.workers import Workers
@@ -49,7 +50,7 @@ def do_round(engine: Engine, find_due: Callable[[Snapshot], Due], workers: Worke
     for name in due.indexes:
         snapshot = engine.unchecked()
         if name in snapshot.indexes:
-            rows = snapshot.live_rows()
+            rows = spooled_live_rows(snapshot)
             entry = follow(engine.folder, snapshot.indexes[name], snapshot, rows, departed, workers)
             building.publish(engine, name, entry, workers, unless_dropped=True)
             _log.info("brought the index %r up to date", name)

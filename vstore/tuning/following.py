@@ -63,7 +63,7 @@ def _extended(
     is_small_step = changes <= _MOST_AT_ONCE * entry.rows and entry.rows >= _FEWEST_ROWS
     if not (extend and is_small_step and entry.untrained + changes <= _RETRAINING * len(former)):
         return None
-    if (earlier := saved.checked_data()) is None:
+    if not building.may_keep_kind(snapshot, entry) or (earlier := saved.checked_data()) is None:
         return None
     snapshot = snapshot.detached()
     index = extend(earlier, snapshot.vectors(checked=True), snapshot.live_rows(), former, workers)
