@@ -7,6 +7,7 @@ from typing import Any, Final
 import numpy as np
 
 from vstore.engine.changes import NO_INTS, Change, Tail
+from vstore.engine.numbering import keys_at, live_pieces
 from vstore.engine.planner import Route, exact_route, filtered_route, searcher_for
 from vstore.engine.snapshot import Snapshot
 from vstore.errors import CorruptionError
@@ -24,13 +25,14 @@ _MIXER: Final = np.uint64(0x9E3779B97F4A7C15)
 
 def sampled_rows(snapshot: Snapshot, most: int) -> Array:
     """Drawn by a hash of their ids, so later samples are mostly those that a build withheld."""
-    live = snapshot.live_rows()
-    hashes = np.concatenate(snapshot.keys())[live].view(np.uint64)
-    for _ in range(2):
-        hashes = (hashes ^ hashes >> np.uint64(32)) * _MIXER
-    count = min(most, -(-len(live) // _ROWS_PER_SAMPLE))
-    rows: Array = np.sort(live[np.argpartition(hashes, count - 1)[:count]]) if count else live
-    return rows
+    rows, count = NO_INTS, min(most, -(-snapshot.live // _ROWS_PER_SAMPLE))
+    for live in live_pieces(snapshot):
+        rows = np.concatenate([rows, live])
+        hashes = keys_at(snapshot, rows).view(np.uint64)
+        for _ in range(2):
+            hashes = (hashes ^ hashes >> np.uint64(32)) * _MIXER
+        rows = rows[np.argpartition(hashes, count)[:count]] if len(rows) > count else rows
+    return np.sort(rows)
 
 
 def departed_vectors(snapshot: Snapshot, most: int) -> Array:
