@@ -123,3 +123,13 @@ def test_evaluate_and_drop_index(run, filled):
     assert few["recall"] < every["recall"] == 1
     run("drop-index", filled)
     assert saved_indexes(run, filled) == {}
+
+
+@pytest.mark.parametrize(
+    ("size", "memory"),
+    [("2000000", 2_000_000), ("3MB", 3_000_000), ("1.5 GiB", 3 << 29), ("2g", 2 * 10**9)],
+)
+def test_build_saves_its_memory_budget(run, filled, size, memory):
+    run("build", filled, "--index", "flat", "--memory", size)
+    with vstore.open(filled) as store:
+        assert store._current().manifest.indexes["default"].asked_memory == memory

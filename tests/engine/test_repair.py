@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import vstore
-from vstore.engine import snapshot
+from vstore.engine import saved_index
 
 DIM = 64
 ROWS_PER_BLOCK = 64
@@ -83,7 +83,7 @@ def test_damage_that_came_after_a_read_is_not_copied(path, call):
 def test_a_search_reports_no_distance_from_damaged_bytes(path, monkeypatch, is_large):
     flip_row(path, 100)
     if is_large:
-        monkeypatch.setattr(snapshot, "CHECKED_WHOLE_BYTES", 0)
+        monkeypatch.setattr(saved_index, "CHECKED_WHOLE_BYTES", 0)
     with vstore.open(path) as store:
         for search in (store.search, lambda query, k: store.search_many([query], k)):
             with pytest.raises(vstore.CorruptionError, match=r"0\.vectors"):

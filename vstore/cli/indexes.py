@@ -1,7 +1,9 @@
 """The commands for indexes: `build`, `rebuild`, `drop-index` and `evaluate`."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import asdict
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,16 @@ from vstore.formats import read_vectors
 from vstore.indexes.registry import AUTO, CHOICES, KINDS
 
 _name_option = click.option("--name", default="default", help="The index's name in the store.")
+_SIZE = re.compile(r"(\d+(?:\.\d+)?) ?(?:([KMGT])(I?))?B?")
+
+
+def _parse_size(ctx: click.Context, option: click.Parameter, text: str | None) -> int | None:
+    if text is None:
+        return None
+    if not (size := _SIZE.fullmatch(text.upper())):
+        raise click.BadParameter(f"expected a size, such as 512MB or 1.5GiB; got {text!r}")
+    number, prefix, binary = size.groups()
+    return int(Decimal(number) * (1024 if binary else 1000) ** " KMGT".index(prefix or " "))
 
 
 @click.command(cls=Command)
@@ -45,6 +57,12 @@ _name_option = click.option("--name", default="default", help="The index's name 
     show_default=True,
     help="Whether writers keep the index up to date, or `vstore maintain` does.",
 )
+@click.option(
+    "--memory",
+    callback=_parse_size,
+    metavar="SIZE",
+    help="The build's budget, such as 2GB. Default: half of what the process may still use.",
+)
 @threads_option
 @json_option
 def build(
@@ -54,6 +72,7 @@ def build(
     recall: float | None,
     queries: Path | None,
     upkeep: Any,
+    memory: int | None,
     threads: int | None,
     as_json: bool,
     **options: Any,
@@ -76,6 +95,7 @@ def build(
             recall=recall,
             queries=samples,
             upkeep=upkeep,
+            memory=memory,
             progress=progress,
             **parameters,
         )
