@@ -12,8 +12,9 @@ from vstore.errors import InvalidInputError, VStoreError
 from vstore.integrations.ray.errors import ShardUnavailableError
 from vstore.kernels.workers import Progress
 
-# How often Ray repeats a call whose process died. Finite, since the call may be what kills it.
-RETRIES: Final = 5
+# How often Ray repeats a call whose process died; one restart can use up three. Finite, since the
+# call may be what kills it.
+RETRIES: Final = 10
 
 
 def pinned_to(node: str) -> Any:

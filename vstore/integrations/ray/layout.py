@@ -17,7 +17,7 @@ import numpy as np
 
 import vstore
 from vstore.engine.changes import Ids
-from vstore.errors import CorruptionError, FormatVersionError
+from vstore.errors import CorruptionError, FormatVersionError, InvalidInputError
 from vstore.integrations.ray.errors import ShardUnavailableError
 from vstore.metrics import Metric
 from vstore.storage import files
@@ -90,8 +90,10 @@ def open_shard(path: str, layout: Layout, number: int, **options: Any) -> vstore
 
 
 def look(path: str) -> Sighting:
+    if not os.path.lexists(path):
+        return Sighting(None, {}, False, [])
     if not os.path.isdir(path):
-        return Sighting(None, {}, False, [path] if os.path.lexists(path) else [])
+        raise InvalidInputError(f"expected a sharded store or an empty folder; {path} is a file")
     homes = {}
     with files.storage_errors("list", path):
         names = sorted(os.listdir(path))

@@ -1,6 +1,7 @@
 """Merges the shards' answers, and presents them as a store's own results."""
 
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
 from typing import Any, Final
@@ -98,7 +99,8 @@ def merge(answers: Sequence[Answer], k: int, gathered: Gathered) -> tuple[Array,
 
 
 def merged_plan(answers: Sequence[Answer]) -> str:
-    return "merged from shards: " + "; ".join(dict.fromkeys(answer.plan for answer in answers))
+    plans = Counter(answer.plan for answer in answers).items()
+    return "; ".join(f"on {count} of {len(answers)} shards, {plan}" for plan, count in plans)
 
 
 def merged_index(parts: Sequence[IndexInfo]) -> IndexInfo:

@@ -1,11 +1,12 @@
 """The write calls of a sharded store. A batch is checked whole, and then split among the shards."""
 
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vstore.api.attrs import Attrs
 from vstore.api.ids import check_distinct_ids
 from vstore.api.options import check_edit, check_metadata
 from vstore.api.searching import Where
@@ -159,23 +160,11 @@ class ShardedWriter:
             self._actors.id_kind = kind
 
 
-class ShardedAttrs(MutableMapping[str, Any]):
+class ShardedAttrs(Attrs):
     """`Store.attrs`, which shard 0 keeps."""
 
     def __init__(self, actors: Actors) -> None:
         self._actors = actors
-
-    def __getitem__(self, key: str) -> Any:
-        return self._read()[key]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._read())
-
-    def __len__(self) -> int:
-        return len(self._read())
-
-    def __setitem__(self, key: str, value: Any) -> None:
-        self.update({key: value})
 
     def __delitem__(self, key: str) -> None:
         if key not in self:
@@ -188,9 +177,6 @@ class ShardedAttrs(MutableMapping[str, Any]):
         if taken := RESERVED_KEYS & values.keys():
             raise InvalidInputError(f"the key {min(taken)!r} of attrs is the sharded store's own")
         self._actors.ask("change_attrs", {0: [check_edit(values, None)]})
-
-    def __repr__(self) -> str:
-        return repr(self._read())
 
     def _read(self) -> dict[str, Any]:
         (attrs,) = self._actors.ask("attrs", {0: []})
