@@ -208,9 +208,9 @@ def test_a_batch_brings_what_was_asked_for(store, single):
     assert store.search_many(QUERIES, vectors=True).to_arrow() == expected.to_arrow()
     assert store.search_many(QUERIES)[1:].to_arrow() == expected[1:].to_arrow(vectors=False)
     assert len(store.search_many([])) == 0
-    large = np.tile(QUERIES, (100, 1))
-    bare = store.search_many(large, metadata=False)
-    assert np.array_equal(bare.distances, np.tile(expected.distances, (100, 1)))
+    for repeats in (100, 900):  # Sent in pieces, and through the object store.
+        bare = store.search_many(np.tile(QUERIES, (repeats, 1)), metadata=False)
+        assert np.array_equal(bare.distances, np.tile(expected.distances, (repeats, 1)))
     with pytest.raises(vstore.InvalidInputError, match="vectors=True"):
         _ = bare[0][0].vector
     with pytest.raises(vstore.InvalidInputError, match="metadata=False"):

@@ -47,9 +47,10 @@ class Actors:
         self._actors = []
         try:
             for number, node in enumerate(self.homes):
-                threads = options.get("threads") or site.cores[node] // self.homes.count(node) or 1
+                on_node = self.homes.count(node)
+                threads = options.get("threads") or site.cores[node] // on_node or 1
                 placed = {"num_cpus": 0, **actor_options, "scheduling_strategy": pinned_to(node)}
-                opening = site.path, layout, number, {**options, "threads": threads}
+                opening = site.path, layout, number, {**options, "threads": threads}, on_node
                 self._actors.append(_ShardActor.options(**placed).remote(*opening))
             kinds = set(self.ask_all("id_kind"))
         except BaseException:

@@ -1,11 +1,11 @@
 """Runs work on chosen nodes, and turns what Ray reports into vstore's errors."""
 
-import time
 from collections.abc import Callable, Mapping
+from itertools import chain
 from typing import Any, Final
 
 import ray
-from ray.exceptions import GetTimeoutError, RayError, RayTaskError
+from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from vstore.errors import InvalidInputError, VStoreError
@@ -53,31 +53,30 @@ def patient_answers(calls: Mapping[str, Any], phase: str, progress: Progress | N
 
 
 def outcomes(calls: Mapping[str, Any], timeout: float | None) -> list[Any]:
-    """Each call's result, or the error that stands for it."""
-    start = time.monotonic()
-    try:
-        return list(ray.get(list(calls.values()), timeout=timeout))
-    except RayError:
-        pass
-    results = []
+    """Each call's result, or the error that stands for it. A call may reply in several pieces."""
+    pieces = {who: call if isinstance(call, list) else [call] for who, call in calls.items()}
+    awaited = list(chain.from_iterable(pieces.values()))
+    late = set(ray.wait(awaited, num_returns=len(awaited), timeout=timeout)[1] if awaited else ())
+    results: list[Any] = []
     for who, call in calls.items():
-        left = None if timeout is None else max(start + timeout - time.monotonic(), 0)
+        if not late.isdisjoint(pieces[who]):
+            message = f"{who} gave no answer within {timeout} s (answer_timeout)"
+            results.append(ShardUnavailableError(message))
+            continue
         try:
-            results.append(ray.get(call, timeout=left))
+            results.append(ray.get(call))
         except RayError as error:
-            results.append(_translated(error, who, timeout))
+            results.append(_translated(error, who))
     return results
 
 
-def _translated(error: Exception, who: str, timeout: float | None) -> Exception:
+def _translated(error: Exception, who: str) -> Exception:
     cause = error.cause if isinstance(error, RayTaskError) else error
     result: Exception
     if isinstance(cause, InvalidInputError):
         result = type(cause)(str(cause))
     elif isinstance(cause, VStoreError):
         result = type(cause)(f"{who}: {cause}")
-    elif isinstance(cause, GetTimeoutError):
-        result = ShardUnavailableError(f"{who} gave no answer within {timeout} s (answer_timeout)")
     elif isinstance(cause, RayError):
         result = ShardUnavailableError(f"{who} cannot answer: {' '.join(str(cause).split())}")
     else:

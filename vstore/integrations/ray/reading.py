@@ -23,6 +23,7 @@ from vstore.filters import Filter
 from vstore.filters.tree import Node
 from vstore.integrations.ray.actors import Actors
 from vstore.integrations.ray.merging import Gathered, MergedBatch, MergedHits, merge, merged_plan
+from vstore.integrations.ray.parcels import Answer
 from vstore.kernels.found import distances_of, ids_of, rows_of
 from vstore.matrices import as_queries, as_query
 from vstore.records import Id, Record
@@ -30,8 +31,10 @@ from vstore.vectors import Array
 
 _PAGE_VALUES: Final = 1 << 20
 _PAGE_ROWS: Final = 4096
-# Ray sends a smaller argument inside each call. A larger one is better stored once for all.
-_INLINE_BYTES: Final = 100_000
+# Ray sends a value of up to 100 KB inside its call or reply. A larger one goes through the object
+# store, which adds milliseconds but is quicker from about a megabyte on.
+_PIECE_BYTES: Final = 90_000
+_STORED_BYTES: Final = 1 << 20
 
 
 def tree_of(where: Filter | None) -> Node | None:
@@ -128,8 +131,12 @@ class ShardedReader:
         options.check_filter(where)
         given: dict[str, Any] = {"k": k, "where": where, "max_distance": limit, "threads": threads}
         given |= {"recall": recall, "effort": effort, "exact": exact, "using": using}
-        sent = ray.put(matrix) if matrix.nbytes > _INLINE_BYTES else matrix
-        answers = self._actors.ask_all("search_many", sent, given, metadata, vectors)
+        if matrix.nbytes > _STORED_BYTES:
+            pieces = [ray.put(matrix)]
+        else:
+            pieces = np.array_split(matrix, matrix.nbytes // _PIECE_BYTES + 1)
+        replies = self._actors.ask_all("search_many", given, metadata, vectors, *pieces)
+        answers = [Answer(parcel, *rest) for parcel, rest in replies]
         merged, counts = merge(answers, k, gathered)
         found: Any
         if limit is None:

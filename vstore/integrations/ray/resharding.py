@@ -131,6 +131,7 @@ def _facts(open_source: _Opener) -> _Facts:
                 "recall": request.recall,
                 "queries": None if request.queries is None else request.queries.copy(),
                 "upkeep": request.upkeep,
+                "memory": request.memory,
                 **repeatable(request.parameters),
             }
         return _Facts(snapshot.commit, snapshot.live, snapshot.manifest, dict(store.attrs), indexes)

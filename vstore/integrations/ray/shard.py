@@ -30,6 +30,7 @@ from vstore.integrations.ray.parcels import Answer, Parcel, pack_hits, pack_rows
 from vstore.integrations.ray.receipts import Ticket, apply_once, saved_result
 from vstore.records import Id
 from vstore.storage.manifest import IdKind
+from vstore.storage.memory import share_among
 from vstore.store import Store
 from vstore.vectors import Array
 
@@ -40,12 +41,12 @@ THREAD_GROUPS: Final = {"writing": 1, "tending": 1}
 _Method = TypeVar("_Method")
 
 
-def _writing(method: _Method) -> _Method:
-    return cast(_Method, ray.method(concurrency_group="writing")(method))
+def _ray_method(**options: object) -> Callable[[_Method], _Method]:
+    return cast(Callable[[_Method], _Method], ray.method(**options))
 
 
-def _tending(method: _Method) -> _Method:
-    return cast(_Method, ray.method(concurrency_group="tending")(method))
+_writing = _ray_method(concurrency_group="writing")
+_tending = _ray_method(concurrency_group="tending")
 
 
 class Part(NamedTuple):
@@ -65,7 +66,11 @@ def _filter(tree: Node | None) -> Filter | None:
 
 
 class Shard:
-    def __init__(self, path: str, layout: Layout, number: int, options: Mapping[str, Any]) -> None:
+    def __init__(
+        self, path: str, layout: Layout, number: int, options: Mapping[str, Any], on_node: int
+    ) -> None:
+        """`on_node` counts this node's shards, which all build at the same time."""
+        share_among(on_node)
         self._place = path, layout, number
         self._options = options
         self._opened: Store | None = None
@@ -101,13 +106,17 @@ class Shard:
         found, _, plan, _ = ranker(_filter(where), depth, 0)
         return pack_hits(snapshot, found[None], plan, metadata=True, vectors=True)
 
+    @_ray_method(num_returns=2)
     def search_many(
-        self, queries: Array, options: Mapping[str, Any], metadata: bool, vectors: bool
-    ) -> Answer:
+        self, options: Mapping[str, Any], metadata: bool, vectors: bool, *pieces: Array
+    ) -> tuple[Parcel, Sequence[Any]]:
+        """An `Answer` in two pieces, which are often small enough to avoid Ray's object store."""
+        queries = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
         batch = self._store().search_many(queries, **options)
         if options["max_distance"] is not None:
             list(batch)  # Such a batch checks its hits' vectors only when they are read.
-        return pack_hits(batch._snapshot, batch._found, batch.plan, metadata, vectors)
+        parcel, *rest = pack_hits(batch._snapshot, batch._found, batch.plan, metadata, vectors)
+        return parcel, rest
 
     def begin_scan(self, scan: bytes, after: Id | None) -> int:
         """Fixes the state that a scan reads, and returns its first row."""
