@@ -364,6 +364,18 @@ def test_racing_creators_agree_on_one_store(cluster):
         assert len(set(threads.map(create, [2, 3, 4]))) == 1
 
 
+def test_an_interrupted_creation_is_finished_by_the_next(cluster, monkeypatch):
+    path = cluster.local / "interrupted"
+    with monkeypatch.context() as patch:
+        patch.setattr("vstore.integrations.ray.sites.Site.publish", lambda *_: sys.exit())
+        with pytest.raises(SystemExit):
+            sharded.open(path, shards=1, dim=DIM, nodes=cluster.nodes[1:])
+    with pytest.raises(vstore.StoreNotFoundError):
+        sharded.open(path)
+    with sharded.open(path, shards=1, dim=DIM) as store:
+        assert store.nodes == (cluster.nodes[1],)
+
+
 def test_a_backup_opens_only_while_its_shards_are_in_place(cluster, named):
     here, there = cluster.local / "backup", cluster.disk / "backup"
     named.backup(here)
