@@ -36,7 +36,7 @@ def test_no_store_is_found_and_none_is_made(tmp_path, arguments):
         ("dtype", "float64"),
         ("threads", 0),
         ("timeout", float("nan")),
-        ("device", "cuda"),
+        *[("device", device) for device in ("gpu", "cuda:", "cuda:-1", "CUDA", 0, None)],
     ],
 )
 def test_a_bad_argument_is_named_and_makes_nothing(tmp_path, name, value):

@@ -37,5 +37,9 @@ class CorruptionError(VStoreError):
     """Stored data is missing or fails its checksum."""
 
 
+class DeviceError(VStoreError):
+    """The GPU is missing, lacks memory, or failed."""
+
+
 class FormatVersionError(VStoreError):
     """The store was written in a format that this release cannot read."""

@@ -19,11 +19,12 @@ from numba.core import event
 
 from vstore.advice import readings
 from vstore.advice.readings import Point, Reading, Task
-from vstore.engine.curves import Rung, rung_for
-from vstore.engine.planner import DEFAULT_INDEX
+from vstore.engine.curves import Rung
+from vstore.engine.planner import DEFAULT_INDEX, searcher_for, strictest_rung
 from vstore.indexes.registry import implementation
 from vstore.store import Store
 from vstore.store import open as open_store
+from vstore.tuning.on_device import curves_of
 from vstore.vectors import Array
 
 _CUSHION: Final = 0.02
@@ -56,12 +57,40 @@ class _Rehearsal:
 
     def reading(self) -> Reading:
         task, seconds, size = self.task, 0.0, 0
+        on_device = task.device != "cpu"
+        if on_device:
+            self._warm_device()
         if task.kind:
             implementation(task.kind)  # Its imports are no part of a build.
             seconds = self._timed(partial(self._build, task.kind))
             size = self.store.info().indexes[DEFAULT_INDEX].disk_bytes
+        uploaded = self._upload() if on_device else ()
+        if on_device and task.kind:
+            seconds += self._timed(self._curves)
         points = [self.point(None)] if readings.is_exact(task.kind) else list(self._tuned_points())
-        return Reading(len(self.store), seconds, size, _peak_bytes(), points, sum(self.compiling))
+        compiling = sum(self.compiling)
+        return Reading(len(self.store), seconds, size, _peak_bytes(), points, compiling, *uploaded)
+
+    def _warm_device(self) -> None:
+        """Starts cuBLAS and loads the kernels that a build uses, but keeps no memory."""
+        self.store.search(self.queries[0], exact=True)
+        self.store._current().residence.clear()
+
+    def _upload(self) -> tuple[float, int]:
+        """The seconds and the bytes that it takes to make a search's arrays resident."""
+        snapshot = self.store._current()
+        index = snapshot.indexes[DEFAULT_INDEX].data() if self.task.kind else None
+        searcher, residence = searcher_for(snapshot, index), snapshot.residence
+        searcher.one(self.queries[0], 1, 1)  # Loads the index's kernel.
+        residence.clear()
+        seconds = self._timed(searcher.load)
+        residence.device.release()
+        return seconds, residence.device.held_bytes()
+
+    def _curves(self) -> list[list[Rung]]:
+        snapshot = self.store._current()
+        curves = curves_of(snapshot, snapshot.indexes[DEFAULT_INDEX])
+        return [list(map(Rung._make, curve)) for curve in curves]
 
     def _timed(self, call: Callable[[], object]) -> float:
         """Without the time spent compiling kernels or loading them."""
@@ -79,12 +108,12 @@ class _Rehearsal:
         self.store.build(kind, recall=recall, queries=queries, upkeep="manual", **task.parameters)
 
     def _tuned_points(self) -> Iterator[Point]:
-        task = self.task
-        curve = list(map(Rung._make, self.store._current().indexes[DEFAULT_INDEX].entry.curve))
+        task, curves = self.task, self._curves()
         if task.thorough:
             # The fixed cushion stands in for the one that a build works out.
-            curve = [rung._replace(promised=rung.measured) for rung in curve]
-        rungs = (rung_for(curve, _goal(task, target), task.k) for target in task.targets)
+            curves = [[rung._replace(promised=rung.measured) for rung in each] for each in curves]
+        curve = curves[-1]
+        rungs = (strictest_rung(curves, _goal(task, target), task.k) for target in task.targets)
         nearest = min((rung.k for rung in curve), key=lambda k: abs(k - task.k), default=0)
         best = max((rung.measured for rung in curve if rung.k == nearest), default=0)
         for effort in task.efforts or [rung and rung.effort for rung in rungs]:
@@ -124,7 +153,9 @@ class _Rehearsal:
 
 
 def _rehearse(task: Task, path: str) -> Reading:
-    with open_store(path, readonly=task.kind is None, threads=task.threads) as store:
+    with open_store(
+        path, readonly=task.kind is None, threads=task.threads, device=task.device
+    ) as store:
         reading = _Rehearsal(task, store).reading()
         if task.kind:
             store.drop_index()

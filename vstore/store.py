@@ -15,6 +15,7 @@ from vstore.advice import study
 from vstore.advice.results import Advice
 from vstore.api import advising, options
 from vstore.api.attrs import Attrs
+from vstore.api.devices import residence_on
 from vstore.api.folders import check_folder, check_threads, verify
 from vstore.api.reading import View, Where, check_route
 from vstore.api.writing import Transaction, Writer
@@ -54,21 +55,22 @@ def open(
 
     `metric` is "euclidean" (the default), "cosine" or "dot"; `dtype` is "float32" (the default)
     or "float16". `threads` caps every build and batch. `timeout` is how many seconds a write
-    waits for its turn.
+    waits for its turn. With `device` "cuda" or "cuda:N", searches run on that GPU.
     """
     folder = check_folder(path)
-    if device != "cpu":
-        raise InvalidInputError(f"device must be 'cpu', the only one supported; got {device!r}")
     asked = _check_layout(dim, metric, dtype)
     threads = check_threads(threads)
     timeout = options.check_timeout(timeout)
+    residence = residence_on(device)
     if not is_store(folder):
         if dim is None or readonly:
             hint = "readonly=True creates none" if readonly else "pass dim to create one"
             raise StoreNotFoundError(f"there is no store at {folder}; {hint}")
         layout: dict[str, Any] = {"metric": "euclidean", "dtype": "float32", **asked}
         create_store(folder, Manifest(**layout), timeout)
-    store = Store(Engine(folder, bool(readonly), timeout, threads), threads)
+    store = Store(
+        Engine(folder, bool(readonly), timeout, threads, residence=residence), threads, device
+    )
     for name, value in asked.items():
         if (actual := getattr(store, name)) != value:
             store.close()
@@ -103,10 +105,11 @@ class FixedView(View):
 class Store(View, Writer):
     """A handle on a store, from `vstore.open`. Threads may share it, and a forked child too."""
 
-    def __init__(self, engine: Engine, threads: int) -> None:
+    def __init__(self, engine: Engine, threads: int, device: str) -> None:
         super().__init__(engine.current, threads)
         self.path = engine.folder
         self.readonly = engine.readonly
+        self.device = device
         self._engine = engine
         self._upkeep = Upkeep(engine, threads)
         self._writing = self._upkeep.writing
@@ -226,12 +229,14 @@ class Store(View, Writer):
 
         The recommendation is for `recall` (0.95 unless given) in calls of `batch` queries. `rate`
         is in queries a second. Builds run on a temporary copy of `sample` rows at most: 100,000,
-        or all of them if `thorough`. The store stays as it is.
+        or all of them if `thorough`. The store stays as it is. It measures this handle's device.
         """
         snapshot, workers = self._current(), self._workers(progress)
         workload = advising.check_workload(recall, batch, expected_queries, rate, max_bytes)
         checked = self._check_sample(queries)
-        question = advising.check_question(workload, kinds, k, checked, thorough, sample)
+        question = advising.check_question(
+            workload, kinds, k, checked, thorough, sample, self.device
+        )
         if not snapshot.live:
             raise InvalidInputError("advise measures the stored rows; the store is empty")
         layout = _check_layout(self.dim, self.metric, self.dtype)
@@ -298,7 +303,8 @@ class Store(View, Writer):
             care.do_round(self._engine, find_due, workers)
 
     def _workers(self, progress: object) -> Workers:
-        return Workers(self._threads, check_progress(progress))
+        residence = self._engine.residence
+        return Workers(self._threads, check_progress(progress), residence and residence.build_steps)
 
     def _check_sample(self, queries: ArrayLike | None) -> Array | None:
         if queries is None:

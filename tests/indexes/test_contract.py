@@ -1,4 +1,6 @@
-"""What every index kind promises, under every metric."""
+"""What every index kind promises, under every metric, on the CPU and on a GPU."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -9,7 +11,16 @@ from vstore.indexes.registry import KINDS
 METRICS = ["euclidean", "cosine", "dot"]
 APPROXIMATE = [kind for kind in KINDS if KINDS[kind].effort]
 
-every_kind = pytest.mark.parametrize("kind", KINDS)
+# The GPU walks every kind of graph with one kernel.
+GPU_KINDS = ["flat", "ivf_flat", "ivf_pq", "cagra"]
+PLACES = [(kind, "cpu") for kind in KINDS] + [(kind, "cuda") for kind in GPU_KINDS]
+SMALL = {
+    "ivf_flat": {"partitions": 6, "probes": 4},
+    "ivf_pq": {"partitions": 6, "probes": 4},
+    "cagra": {"degree": 12, "ef_search": 16},
+}
+
+every_kind = pytest.mark.parametrize(("kind", "place"), PLACES, indirect=["place"])
 every_metric = pytest.mark.parametrize("metric", METRICS)
 
 
@@ -45,18 +56,49 @@ def checked_recall(hits, truth, k):
     return (reached <= farthest + 1e-6 * np.abs(farthest)).mean()
 
 
+@dataclass
+class Place:
+    """Where a test runs. The simulator takes milliseconds for each query, so it gets less data."""
+
+    device: str
+    is_simulated: bool
+
+    def rows(self, count):
+        return min(count, 160) if self.is_simulated else count
+
+    def dim(self, dim):
+        return min(dim, 8 + dim % 11) if self.is_simulated else dim
+
+    def data(self, rows, queries, dim):
+        queries = min(queries, 2) if self.is_simulated else queries
+        return clustered(self.rows(rows), self.dim(dim)), clustered(queries, self.dim(dim), seed=1)
+
+    def ran(self, kind, plan):
+        on_gpu = self.device == "cuda"
+        named = "exact" if on_gpu and kind == "flat" else kind
+        return plan.startswith(named) and (", on " in plan) == on_gpu
+
+
 @pytest.fixture
-def indexed(tmp_path):
+def place(request):
+    return Place(request.param, request.param == "cuda" and request.getfixturevalue("is_simulated"))
+
+
+@pytest.fixture
+def indexed(tmp_path, place):
     """Makes a store, builds an index and hands it back reopened."""
     opened = []
 
     def make(vectors, kind, metric="euclidean", dtype=None, threads=None, **parameters):
         path = tmp_path / str(len(opened))
         layout = {"dim": vectors.shape[1], "metric": metric, "dtype": dtype}
-        with vstore.open(path, threads=threads, **layout) as store:
+        builder = place.device
+        if place.is_simulated:  # tests/gpu has its builds and its calibration.
+            builder, parameters = "cpu", SMALL.get(kind, {})
+        with vstore.open(path, threads=threads, device=builder, **layout) as store:
             store.add(np.arange(len(vectors)), vectors)
             store.build(kind, **parameters)
-        opened.append(vstore.open(path))
+        opened.append(vstore.open(path, device=place.device))
         return opened[-1]
 
     yield make
@@ -72,47 +114,51 @@ def fixed_effort(kind):
 @every_kind
 @every_metric
 @pytest.mark.parametrize(("dim", "dtype"), [(5, "float32"), (70, "float16"), (301, "float32")])
-def test_reaches_the_asked_recall_with_true_distances(indexed, kind, metric, dim, dtype):
-    vectors, queries = clustered(5000, dim).astype(dtype), clustered(200, dim, seed=1)
+def test_reaches_the_asked_recall_with_true_distances(indexed, place, kind, metric, dim, dtype):
+    vectors, queries = place.data(5000, 200, dim)
+    vectors = vectors.astype(dtype)
     store = indexed(vectors, kind, metric, dtype, recall=0.9)
     hits = store.search_many(queries, 10)
-    assert hits[0].plan.startswith(kind)
+    assert place.ran(kind, hits[0].plan)
     recall = checked_recall(hits, true_distances(vectors, queries, metric), 10)
     assert recall >= (0.9 if kind in APPROXIMATE else 1)
     for query, batched in zip(queries[:5], hits, strict=False):
         assert store.search(query, 10).ids.tolist() == batched.ids.tolist()
 
 
-@pytest.mark.parametrize("kind", APPROXIMATE)
+@pytest.mark.parametrize(
+    ("kind", "place"), [pair for pair in PLACES if pair[0] in APPROXIMATE], indirect=["place"]
+)
 @every_metric
-def test_more_effort_finds_nearly_everything(indexed, kind, metric):
-    vectors, queries = clustered(5000, 70), clustered(200, 70, seed=1)
+def test_more_effort_finds_nearly_everything(indexed, place, kind, metric):
+    vectors, queries = place.data(5000, 200, 70)
     store = indexed(vectors, kind, metric, **fixed_effort(kind))
     hits = store.search_many(queries, 10, effort=1000)
-    assert hits[0].plan.startswith(kind)
+    assert place.ran(kind, hits[0].plan)
     assert checked_recall(hits, true_distances(vectors, queries, metric), 10) >= 0.995
 
 
 @every_kind
 @every_metric
 @pytest.mark.parametrize("rows", [0, 1, 2, 65, 255])
-def test_tiny_stores_build_and_return_every_row(indexed, kind, metric, rows):
-    vectors, queries = clustered(rows, 20), clustered(3, 20, seed=1)
+def test_tiny_stores_build_and_return_every_row(indexed, place, kind, metric, rows):
+    vectors, queries = place.data(rows, 3, 20)
     hits = indexed(vectors, kind, metric).search_many(queries, 300)
-    assert hits.ids.shape == (3, rows)
+    assert hits.ids.shape == (len(queries), len(vectors))
     if rows:
         assert checked_recall(hits, true_distances(vectors, queries, metric), 300) == 1
 
 
 @every_kind
 @every_metric
-def test_follows_deletions_and_later_writes(indexed, kind, metric):
-    vectors, queries = clustered(3100, 40), clustered(20, 40, seed=1)
-    store = indexed(vectors[:3000], kind, metric)
+def test_follows_deletions_and_later_writes(indexed, place, kind, metric):
+    vectors, queries = place.data(3100, 20, 40)
+    first = len(vectors) * 30 // 31
+    store = indexed(vectors[:first], kind, metric)
     truth = true_distances(vectors, queries, metric)
-    nearest = np.argsort(truth[0, :3000])[:1000]
+    nearest = np.argsort(truth[0, :first])[: first // 3]
     store.delete(nearest)
-    store.add(np.arange(3000, 3100), vectors[3000:])
+    store.add(np.arange(first, len(vectors)), vectors[first:])
     truth[:, nearest] = np.inf
     for k in (10, 500):
         assert checked_recall(store.search_many(queries, k), truth, k) >= 0.9
@@ -120,17 +166,19 @@ def test_follows_deletions_and_later_writes(indexed, kind, metric):
 
 @every_kind
 @every_metric
-def test_copies_of_a_row_come_in_write_order(indexed, kind, metric):
-    vectors = clustered(2000, 40)
+def test_copies_of_a_row_come_in_write_order(indexed, place, kind, metric):
+    vectors = place.data(2000, 0, 40)[0]
+    k = len(vectors) // 40
     vectors[::4] = 3 * vectors[0]
-    hits = indexed(vectors, kind, metric).search(vectors[0], 50)
-    assert hits.ids.tolist() == list(range(0, 200, 4))
+    hits = indexed(vectors, kind, metric).search(vectors[0], k)
+    assert hits.ids.tolist() == list(range(0, 4 * k, 4))
 
 
 @every_kind
 @every_metric
-def test_rows_that_are_all_alike(indexed, kind, metric):
-    hits = indexed(np.ones((700, 40)), kind, metric).search(np.ones(40), 5)
+def test_rows_that_are_all_alike(indexed, place, kind, metric):
+    vectors = np.ones((place.rows(700), place.dim(40)))
+    hits = indexed(vectors, kind, metric).search(vectors[0], 5)
     assert hits.ids.tolist() == [0, 1, 2, 3, 4]
 
 
@@ -138,9 +186,9 @@ def test_rows_that_are_all_alike(indexed, kind, metric):
 @pytest.mark.parametrize(
     ("metric", "dim"), [("euclidean", 12), ("euclidean", 200), ("cosine", 200)]
 )
-def test_a_row_far_from_all_others_finds_itself(indexed, kind, metric, dim):
-    vectors = clustered(6000, dim)
-    far = np.arange(7, len(vectors), 500)
+def test_a_row_far_from_all_others_finds_itself(indexed, place, kind, metric, dim):
+    vectors, dim = place.data(6000, 0, dim)[0], place.dim(dim)
+    far = np.arange(7, len(vectors), 50 if place.is_simulated else 500)
     directions = np.random.default_rng(2).standard_normal((len(far), dim))
     vectors[far] = directions * np.geomspace(3, 1e12, len(far))[:, None]
     hits = indexed(vectors, kind, metric).search_many(vectors[far], 1)
@@ -149,16 +197,17 @@ def test_a_row_far_from_all_others_finds_itself(indexed, kind, metric, dim):
 
 @every_kind
 @pytest.mark.parametrize(("offset", "scale"), [(1e4, 1), (0, 1e12), (0, 1e-12)])
-def test_recall_survives_an_offset_or_a_scale(indexed, kind, offset, scale):
-    vectors, queries = ((clustered(n, 70, n) + offset) * np.float32(scale) for n in (3000, 100))
+def test_recall_survives_an_offset_or_a_scale(indexed, place, kind, offset, scale):
+    shapes = (each.shape for each in place.data(3000, 100, 70))
+    vectors, queries = ((clustered(n, dim, n) + offset) * np.float32(scale) for n, dim in shapes)
     hits = indexed(vectors, kind).search_many(queries, 10)
-    assert hits[0].plan.startswith(kind)
+    assert place.ran(kind, hits[0].plan)
     assert checked_recall(hits, true_distances(vectors, queries, "euclidean"), 10) >= 0.95
 
 
 @every_kind
-def test_a_seed_repeats_its_index_on_any_number_of_threads(indexed, kind):
-    vectors, queries = clustered(9000, 70), clustered(300, 70, seed=1)
+def test_a_seed_repeats_its_index_on_any_number_of_threads(indexed, place, kind):
+    vectors, queries = place.data(9000, 300, 70)
     one, three = (indexed(vectors, kind, threads=n, **fixed_effort(kind)) for n in (1, 3))
     first, second = (store.search_many(queries, 10, effort=1).ids for store in (one, three))
     assert first.tolist() == second.tolist()

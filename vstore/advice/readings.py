@@ -30,6 +30,7 @@ class Task(NamedTuple):
     thorough: bool
     # For each target, from an earlier build; without them, this build is tuned.
     efforts: Sequence[int | None] | None = None
+    device: str = "cpu"
 
 
 class Point(NamedTuple):
@@ -48,6 +49,9 @@ class Reading(NamedTuple):
     peak_bytes: int
     points: Sequence[Point]
     compile_seconds: float = 0
+    # These two are 0 on the CPU.
+    upload_seconds: float = 0
+    device_bytes: int = 0
 
     @classmethod
     def decode(cls, fields: Sequence[Any]) -> "Reading":
@@ -75,6 +79,8 @@ def combined(builds: Sequence[Reading]) -> Reading:
         max(build.disk_bytes for build in builds),
         max(build.peak_bytes for build in builds),
         points,
+        upload_seconds=statistics.median(build.upload_seconds for build in builds),
+        device_bytes=max(build.device_bytes for build in builds),
     )
 
 
@@ -102,4 +108,6 @@ def extrapolated(kind: str, small: Reading, large: Reading, rows: int) -> Readin
         round(line(small.disk_bytes, large.disk_bytes)),
         round(line(small.peak_bytes, large.peak_bytes)),
         list(map(grown, small.points, large.points)),
+        upload_seconds=line(small.upload_seconds, large.upload_seconds),
+        device_bytes=round(line(small.device_bytes, large.device_bytes)),
     )

@@ -34,6 +34,9 @@ class Setting:
     # None where it is no faster than exact search; the seconds also where no rate was given.
     break_even_queries: int | None
     break_even_seconds: float | None
+    # On a GPU: the time to make the rows and the index resident, and the memory that they take.
+    upload_seconds: float = 0
+    device_bytes: int = 0
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,7 @@ class Advice:
     notes: list[str]
     recommended: Setting
     reason: str
+    device: str = "cpu"
 
     def plot(self, file: str | os.PathLike[str]) -> None:
         """Draws the speed-ups and break-even counts, in the format that the suffix names."""
@@ -89,7 +93,9 @@ class Advice:
             lines = by_batch.setdefault(setting.batch, [headings + ["break-even time"] * timed])
             lines.append(_search_cells(setting)[: len(lines[0])])
         builds = {setting.index: _build_cells(setting) for setting in self.settings}
-        tables = [("Builds", [["index", "build", "disk MB", "peak memory MB"], *builds.values()])]
+        costs = ["index", "build", "disk MB", "peak memory MB"]
+        costs += ["upload", "GPU memory MB"] * (self.device != "cpu")
+        tables = [("Builds", [costs, *(cells[: len(costs)] for cells in builds.values())])]
         tables += [(f"Batches of {batch:,}", lines) for batch, lines in by_batch.items()]
         if self.unconfirmed:
             missed = [[s.index, f"{s.target:g}", f"{s.recall:.4f}"] for s in self.unconfirmed]
@@ -111,7 +117,8 @@ def break_even_text(setting: Setting) -> str:
 def _build_cells(setting: Setting) -> list[str]:
     build = "-" if setting.index == EXACT else duration(setting.build_seconds)
     sizes = f"{setting.disk_bytes / 1e6:,.1f}", f"{setting.peak_bytes / 1e6:,.0f}"
-    return [setting.index, build, *sizes]
+    on_device = duration(setting.upload_seconds), f"{setting.device_bytes / 1e6:,.1f}"
+    return [setting.index, build, *sizes, *on_device]
 
 
 def _search_cells(setting: Setting) -> list[str]:

@@ -48,6 +48,7 @@ class Question:
     thorough: bool
     # The most rows to build on.
     sample: int
+    device: str = "cpu"
 
 
 class _FailedError(VStoreError):
@@ -127,6 +128,11 @@ def _notes(question: Question, queries: int, sizes: Sequence[int], rows: int) ->
     )
     builds = "the lowest of three builds, " if question.thorough else ""
     notes = [f"Recall@{question.k} is {builds}confirmed on {queries:,} {source}."]
+    if question.device != "cpu":
+        notes.append(
+            "Searches ran on the GPU, and each time ends with the hits on the host. A build "
+            "includes its calibration there. Uploads count towards neither builds nor break-even."
+        )
     if len(sizes) > 1:
         notes.append(
             f"Exact search was measured on all {rows:,} rows. Each index's times, size and "
@@ -160,7 +166,7 @@ def advise(
         notes = _notes(question, len(queries), list(map(len, samples)), snapshot.live)
         task = Task(
             folder, stores, None, {}, k, targets, batches, workers.threads, question.thorough
-        )
+        )._replace(device=question.device)
         options = [Option(EXACT, None, {}), *_options(question.kinds, dim)]
         outcomes: list[Setting | Shortfall] = []
         for done, option in enumerate(options):
@@ -182,4 +188,6 @@ def advise(
     settings = [outcome for outcome in outcomes if isinstance(outcome, Setting)]
     unconfirmed = [outcome for outcome in outcomes if isinstance(outcome, Shortfall)]
     shape = snapshot.live, dim, k, question.thorough, is_sampled, len(sample)
-    return Advice(*shape, settings, unconfirmed, notes, *recommend(settings, workload))
+    return Advice(
+        *shape, settings, unconfirmed, notes, *recommend(settings, workload), question.device
+    )

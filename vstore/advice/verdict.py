@@ -61,6 +61,8 @@ def judge(
                 peak_bytes=reading.peak_bytes,
                 break_even_queries=queries,
                 break_even_seconds=None if queries is None or rate is None else queries / rate,
+                upload_seconds=reading.upload_seconds,
+                device_bytes=reading.device_bytes,
             )
 
 

@@ -10,13 +10,14 @@ from vstore.advice.verdict import Workload
 from vstore.api.options import MAX_COUNT, check_count, check_recall
 from vstore.codes.sketching import check_choice, check_whole
 from vstore.errors import InvalidInputError
-from vstore.indexes.registry import KINDS, check_parameters
+from vstore.indexes.registry import KINDS, ON_DEVICE, check_parameters
 from vstore.tuning.building import DEFAULT_RECALL
 from vstore.vectors import Array
 
 _LARGEST_BATCH: Final = 2**16
 # Growth cannot be read from fewer rows.
 _SMALLEST_SAMPLE: Final = 1000
+_MADE_FOR_DEVICES: Final = ("ivf_flat", "ivf_pq", "cagra")
 
 
 def check_workload(
@@ -37,14 +38,23 @@ def check_workload(
 
 
 def check_question(
-    workload: Workload, kinds: Any, k: Any, queries: Array | None, thorough: bool, sample: Any
+    workload: Workload,
+    kinds: Any,
+    k: Any,
+    queries: Array | None,
+    thorough: bool,
+    sample: Any,
+    device: str,
 ) -> Question:
     if kinds is None:
-        kinds = KINDS
+        kinds = KINDS if device == "cpu" else _MADE_FOR_DEVICES
     elif isinstance(kinds, str) or not isinstance(kinds, Iterable):
         kinds = [kinds]
-    checked = list(dict.fromkeys(check_choice(kind, "each of kinds", KINDS) for kind in kinds))
+    name, known = (
+        ("each of kinds", KINDS) if device == "cpu" else ("on a GPU, each of kinds", ON_DEVICE)
+    )
+    checked = list(dict.fromkeys(check_choice(kind, name, known) for kind in kinds))
     if sample is None:
         sample = MAX_COUNT if thorough else SAMPLE_ROWS
     sample = check_count(sample, "sample", _SMALLEST_SAMPLE)
-    return Question(workload, checked, check_count(k, "k"), queries, bool(thorough), sample)
+    return Question(workload, checked, check_count(k, "k"), queries, bool(thorough), sample, device)

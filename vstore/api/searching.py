@@ -12,6 +12,7 @@ from vstore.engine.rankers import ByBoth, ByDistance, ByKeywords, Ranker, Router
 from vstore.engine.snapshot import Snapshot
 from vstore.errors import InvalidInputError
 from vstore.filters import Filter
+from vstore.tuning.on_device import curves_of
 from vstore.vectors import Array
 
 Where = Mapping[str, Any] | None
@@ -64,7 +65,7 @@ def _new_route(
         )
     using, recall = options.check_index_name(using), options.check_recall(recall)
     effort = None if effort is None else options.check_count(effort, "effort")
-    route = plan_route(snapshot, using, k, recall, effort, bool(exact))
+    route = plan_route(snapshot, using, k, recall, effort, bool(exact), curves_of)
     if len(snapshot.routes) >= _REMEMBERED_ROUTES:
         snapshot.routes.clear()
     snapshot.routes[using, k, recall, effort, bool(exact)] = route
@@ -84,7 +85,10 @@ def check_keywords(snapshot: Snapshot, text: object, field: object, language: ob
     if not path:
         raise InvalidInputError("field must be a metadata key or a dotted path; got '$id'")
     stemmed = None if language is None else options.check_text(language, "language")
-    return Keywords(snapshot, options.check_text(text, "text"), path, stemmed)
+    keywords = Keywords(snapshot, options.check_text(text, "text"), path, stemmed)
+    if snapshot.residence:
+        keywords.plan += ", on the CPU"
+    return keywords
 
 
 def text_search(

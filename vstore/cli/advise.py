@@ -8,7 +8,13 @@ import click
 
 import vstore
 from vstore.advice.chart import check_chart
-from vstore.cli.arguments import ANY_PATH, json_option, store_argument, threads_option
+from vstore.cli.arguments import (
+    ANY_PATH,
+    device_option,
+    json_option,
+    store_argument,
+    threads_option,
+)
 from vstore.cli.failures import Command
 from vstore.cli.output import print_json, progress_bars
 from vstore.formats import read_vectors
@@ -29,12 +35,13 @@ from vstore.indexes.registry import KINDS
     "kinds",
     type=click.Choice(list(KINDS), case_sensitive=False),
     multiple=True,
-    help="A kind to measure. Repeatable. Default: all.",
+    help="A kind to measure. Repeatable. Default: all, or on a GPU those made for one.",
 )
 @click.option("--thorough", is_flag=True, help="Build each kind three times, on every row.")
 @click.option("--sample", type=int, metavar="N", help="The most rows to build on.")
 @click.option("--plot", type=ANY_PATH, metavar="FILE", help="Draw a chart: .png, .svg or .pdf.")
 @threads_option
+@device_option
 @json_option
 def advise(
     path: Path,
@@ -42,6 +49,7 @@ def advise(
     kinds: tuple[str, ...],
     plot: Path | None,
     threads: int | None,
+    device: str,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -53,7 +61,10 @@ def advise(
     if plot:
         check_chart(plot)
     samples = read_vectors(queries, queries=True) if queries else None
-    with vstore.open(path, readonly=True, threads=threads) as store, progress_bars() as progress:
+    with (
+        vstore.open(path, readonly=True, threads=threads, device=device) as store,
+        progress_bars() as progress,
+    ):
         advice = store.advise(samples, kinds=kinds or None, progress=progress, **options)
     if as_json:
         print_json(asdict(advice))

@@ -29,6 +29,9 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, 
 threads_option = click.option(
     "--threads", type=click.IntRange(min=1), metavar="N", help="Default: every core."
 )
+device_option = click.option(
+    "--device", default="cpu", show_default=True, metavar="D", help="Or a GPU: cuda, cuda:N."
+)
 where_option = click.option(
     "--where", callback=parse_object, metavar="JSON", help="A filter, such as '{\"year\": 2020}'."
 )

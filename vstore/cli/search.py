@@ -11,7 +11,7 @@ import numpy as np
 from click.core import ParameterSource
 
 import vstore
-from vstore.cli.arguments import ANY_PATH, json_option, route_options, store_argument
+from vstore.cli.arguments import ANY_PATH, device_option, json_option, route_options, store_argument
 from vstore.cli.failures import Command
 from vstore.cli.output import print_json, print_table
 from vstore.cli.rows import parse_ids
@@ -52,6 +52,7 @@ _SINGLE_OPTIONS: Final = {"offset", "group_by", "diversity"}
 @click.option("--offset", type=int, metavar="N", help="Skip this many hits.")
 @click.option("--group-by", metavar="F", help="Keep the best hit of each value of this field.")
 @click.option("--diversity", type=float, metavar="X", help="From 0 to 1: favour unlike hits.")
+@device_option
 @json_option
 @click.pass_context
 def search(
@@ -62,6 +63,7 @@ def search(
     file: Path | None,
     row: int | None,
     similar: str | None,
+    device: str,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -88,7 +90,7 @@ def search(
     elif numbers or (similar is None and "text" not in given):
         queries = np.array([_parse_numbers(numbers)])
 
-    with vstore.open(path, readonly=True) as store:
+    with vstore.open(path, readonly=True, device=device) as store:
         results = _run(store, queries, similar, given)
     if as_json:
         for hits in results:

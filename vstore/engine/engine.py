@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
 
 from vstore.engine.changes import Tail
 from vstore.engine.draft import Draft
@@ -38,12 +39,19 @@ class Engine:
     """Needs no lock among threads: one that stores an older snapshot only causes a catch-up."""
 
     def __init__(
-        self, folder: str, readonly: bool, timeout: float, threads: int, warns: bool = True
+        self,
+        folder: str,
+        readonly: bool,
+        timeout: float,
+        threads: int,
+        warns: bool = True,
+        residence: Any = None,
     ) -> None:
         self.folder = folder
         self.readonly = readonly
         self.closed = False
         self.timeout = timeout
+        self.residence = residence
         self._warns = warns
         # Odd while this handle's build or compaction wants or holds the write lock.
         self._publications = 0
@@ -62,6 +70,7 @@ class Engine:
         self._begun = (-1,)
         self._snapshot = None
         self._journal.close()
+        self._vacate()
 
     def require_open(self) -> None:
         if self.closed:
@@ -124,7 +133,7 @@ class Engine:
             try:
                 yield draft
                 self.require_open()
-                self._snapshot = committed = draft.commit(self._journal)
+                committed = self._adopt(draft.commit(self._journal))
                 if committed.manifest is not draft.base.manifest:
                     dropped = draft.base.manifest.files() - committed.manifest.files()
             finally:
@@ -159,6 +168,7 @@ class Engine:
         earlier, self._journal = self._journal, Journal(self.folder)
         self._snapshot, self._begun = None, self._journal.marker.begun
         earlier.close()
+        self._vacate()
 
     def unchecked(self) -> Snapshot:
         """The current state on new maps, so that all of it is checked again when it is read."""
@@ -193,8 +203,16 @@ class Engine:
             else:
                 snapshot = self._load(news, known, self._warns)
             if snapshot:
-                self._snapshot = snapshot
-                return snapshot
+                return self._adopt(snapshot)
+
+    def _adopt(self, snapshot: Snapshot) -> Snapshot:
+        snapshot.residence = self.residence
+        self._snapshot = snapshot
+        return snapshot
+
+    def _vacate(self) -> None:
+        if self.residence:
+            self.residence.clear()
 
     def _load(self, news: News, known: Snapshot | None, warn: bool) -> Snapshot | None:
         """None if a file is gone because a later commit has replaced it."""

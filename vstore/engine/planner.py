@@ -1,8 +1,9 @@
 """Chooses the index and the effort for a search."""
 
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from vstore.engine.curves import rung_for
+from vstore.engine.curves import Rung, rung_for
 from vstore.engine.saved_index import SavedIndex
 from vstore.engine.segments import remember
 from vstore.engine.selection import select
@@ -10,7 +11,7 @@ from vstore.engine.snapshot import Snapshot
 from vstore.errors import InvalidInputError
 from vstore.filters import Filter
 from vstore.indexes.data import IndexData
-from vstore.indexes.registry import KINDS
+from vstore.indexes.registry import KINDS, ON_DEVICE
 
 DEFAULT_INDEX = "default"
 
@@ -33,13 +34,21 @@ def named_index(snapshot: Snapshot, name: str) -> SavedIndex:
 
 def searcher_for(snapshot: Snapshot, index: IndexData | None) -> Any:
     if index not in snapshot.searchers:
-        from vstore.indexes.searcher import Searcher  # Loads numba, which only searches need.
-
-        vectors, keys = snapshot.filed.pager.searched(snapshot, index)
-        snapshot.searchers[index] = Searcher(
-            vectors, keys, snapshot.deleted(), snapshot.live, index
-        )
+        snapshot.searchers[index] = _new_searcher(snapshot, index)
     return snapshot.searchers[index]
+
+
+def _new_searcher(snapshot: Snapshot, index: IndexData | None) -> Any:
+    """The imports load numba, which only searches need."""
+    vectors, keys = snapshot.filed.pager.searched(snapshot, None if snapshot.residence else index)
+    rows = vectors, keys, snapshot.deleted(), snapshot.live
+    if snapshot.residence:
+        from vstore.gpu.searcher import DeviceSearcher
+
+        return DeviceSearcher(snapshot.residence, snapshot.filed.number, *rows, index)
+    from vstore.indexes.searcher import Searcher
+
+    return Searcher(*rows, index)
 
 
 def filtered_route(snapshot: Snapshot, plain: Route, where: Filter) -> Route:
@@ -53,8 +62,16 @@ def filtered_route(snapshot: Snapshot, plain: Route, where: Filter) -> Route:
 
 def exact_route(snapshot: Snapshot, reason: str = "") -> Route:
     flats = (index.data() for index in snapshot.indexes.values() if index.entry.kind == "flat")
-    searcher = searcher_for(snapshot, next(filter(None, flats), None))
+    searcher = searcher_for(
+        snapshot, None if snapshot.residence else next(filter(None, flats), None)
+    )
     return Route(searcher, note=reason and f" (exact: {reason})")
+
+
+def strictest_rung(curves: Sequence[Sequence[Any]], recall: float, k: int) -> Rung | None:
+    """The one with the most effort, or None unless every curve reaches `recall`."""
+    rungs = [rung for curve in curves if (rung := rung_for(curve, recall, k))]
+    return max(rungs, key=lambda rung: rung.effort) if len(rungs) == len(curves) else None
 
 
 def plan_route(
@@ -64,18 +81,23 @@ def plan_route(
     recall: float | None,
     effort: int | None,
     exact: bool,
+    curves_of: Callable[[Snapshot, SavedIndex], list[Sequence[Any]]],
 ) -> Route:
     if using == DEFAULT_INDEX and using not in snapshot.indexes:
         return exact_route(snapshot)
     saved = named_index(snapshot, using)
     if exact:
         return exact_route(snapshot)
-    index, entry = snapshot.filed.pager.index_data(snapshot, saved), saved.entry
+    entry = saved.entry
+    if snapshot.residence and entry.kind not in ON_DEVICE:
+        return exact_route(snapshot, f"a GPU does not search {entry.kind} indexes")
+    # A GPU reads the whole index at once, so its pages are never asked for one by one.
+    index = saved.data() if snapshot.residence else snapshot.filed.pager.index_data(snapshot, saved)
     if index is None:
         return exact_route(snapshot, f"index {saved.name!r} is damaged")
     wanted = entry.asked_recall if recall is None else recall
     if effort is None and wanted is not None and KINDS[entry.kind].effort:
-        rung = rung_for(entry.curve, wanted, k)
+        rung = strictest_rung(curves_of(snapshot, saved), wanted, k) if wanted < 1 else None
         if rung is None:
             reason = f"index {saved.name!r} was not measured to reach recall {wanted:g}"
             return exact_route(snapshot, reason)

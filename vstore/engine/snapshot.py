@@ -57,6 +57,8 @@ class Snapshot:
         self.selections: dict[Hashable, Selection] = {}
         self.searchers: dict[Hashable, Any] = {}
         self.segments: Segments | None = None
+        # The `gpu.residence.Residence` of a handle that searches on a GPU.
+        self.residence: Any = None
 
     @classmethod
     def load(
@@ -71,11 +73,13 @@ class Snapshot:
         return cls(head, manifest, filed, tail, indexes)
 
     def with_tail(self, head: Head, tail: Tail) -> "Snapshot":
-        return Snapshot(head, self.manifest, self.filed, tail, self.indexes)
+        snapshot = Snapshot(head, self.manifest, self.filed, tail, self.indexes)
+        snapshot.residence = self.residence
+        return snapshot
 
     def detached(self) -> "Snapshot":
-        """A copy with caches of its own, so that an unsaved index does not stay in memory."""
-        return self.with_tail(self.head, self.tail)
+        """A copy for a build: it has caches of its own, and searches on the CPU."""
+        return Snapshot(self.head, self.manifest, self.filed, self.tail, self.indexes)
 
     def require_id_kind(self, kind: IdKind) -> None:
         if self.manifest.id_kind not in (None, kind):

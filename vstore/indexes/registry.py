@@ -48,6 +48,8 @@ KINDS = {
     "cagra": Kind(("degree", "ef_search", "seed"), "ef_search"),
     "sketch": Kind((*_SKETCH, "mode", "candidates"), "candidates"),
 }
+# The kinds that a GPU searches. For any other, it searches exactly.
+ON_DEVICE = ("ivf_flat", "ivf_pq", "cagra", "qgraph", "hnsw", "nsw")
 # Not a kind itself: it picks one.
 AUTO = Kind(("expected_queries", "batch", "max_bytes"))
 
