@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint check-install
+.PHONY: demo test lint check-install gpu
 
 demo: .venv/installed
 	$(BIN)/python examples/quickstart.py
@@ -14,6 +14,13 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Needs a real GPU.
+gpu: .venv/installed-dev
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[gpu]' torch
+	NUMBA_ENABLE_CUDASIM=0 $(BIN)/python -m pytest tests/gpu
+	NUMBA_ENABLE_CUDASIM=0 $(BIN)/python -m pytest tests/indexes/test_contract.py -k cuda
+	$(BIN)/python tools/compare_gpu.py
 
 check-install: .venv/installed-dev
 	.ci/check-install
