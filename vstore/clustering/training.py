@@ -7,7 +7,7 @@ import numpy as np
 from vstore.clustering.exact import assign_exactly
 from vstore.clustering.hierarchy import FEWEST_CENTROIDS, SPLIT_ITERATIONS, split_hierarchically
 from vstore.clustering.lloyd import Clustering, Rules, label, run
-from vstore.clustering.points import Points
+from vstore.clustering.points import Assigner, Points
 from vstore.codes.product import even_cuts
 from vstore.kernels.instructions import TABLE_ENTRIES
 from vstore.kernels.rows import round_up, rows_for
@@ -29,6 +29,10 @@ def usual_sample(k: int) -> int:
     return max(k * _POINTS_PER_CENTROID, _FEWEST_POINTS)
 
 
+def exact_assigner(workers: Workers) -> Assigner:
+    return workers.device.assigner if workers.device else assign_exactly
+
+
 def partition(
     points: Points, k: int, iterations: int, rng: np.random.Generator, workers: Workers
 ) -> Clustering:
@@ -39,8 +43,10 @@ def partition(
         state = split_hierarchically(sample, k, rules, SPLIT_ITERATIONS, rng, workers)
     else:
         state = Clustering.at_random(sample, k, rng)
-    state = run(state, rules, iterations, rng, workers).widened(points, drawn)
-    label(state, assign_exactly, workers, "assigning")
+    assigner = exact_assigner(workers)
+    state = run(state, Rules(assigner, balanced=True), iterations, rng, workers)
+    state = state.widened(points, drawn)
+    label(state, assigner, workers, "assigning")
     return state
 
 

@@ -11,9 +11,9 @@ from typing import Any, Final
 
 import numpy as np
 
-from vstore.clustering.exact import assign_exactly
 from vstore.clustering.lloyd import Clustering, label
 from vstore.clustering.points import Points
+from vstore.clustering.training import exact_assigner
 from vstore.codes.lists import BLOCK, PADDING, Lists, grouping_order, layout_of
 from vstore.codes.product import Coding, product_of
 from vstore.codes.rabitq import finer_size
@@ -94,7 +94,7 @@ def encode_in_parts(
             return for_share(workers, "encoding", start + first, start + last, 2 * count)
 
         state = Clustering.at(Points(points.rows, points.numbers[start:stop]), centres)
-        label(state, assign_exactly, share(start, stop), "assigning")
+        label(state, exact_assigner(workers), share(start, stop), "assigning")
         sizes[...] += state.sizes()
         order = grouping_order(state.labels, len(centres))
         numbers, rows = state.labels[order], state.points.numbers[order]
