@@ -12,6 +12,7 @@ import click
 import vstore
 from vstore.cli.arguments import (
     ANY_PATH,
+    device_option,
     json_option,
     parse_object,
     route_options,
@@ -64,6 +65,7 @@ def _parse_size(ctx: click.Context, option: click.Parameter, text: str | None) -
     help="The build's budget, such as 2GB. Default: half of what the process may still use.",
 )
 @threads_option
+@device_option
 @json_option
 def build(
     path: Path,
@@ -74,6 +76,7 @@ def build(
     upkeep: Any,
     memory: int | None,
     threads: int | None,
+    device: str,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -86,7 +89,7 @@ def build(
     samples = read_vectors(queries, queries=True) if queries else None
     with (
         prompt_interrupts(),
-        vstore.open(path, threads=threads) as store,
+        vstore.open(path, threads=threads, device=device) as store,
         progress_bars() as progress,
     ):
         index = store.build(
@@ -133,12 +136,13 @@ build.params += _parameter_options()
 @store_argument
 @_name_option
 @threads_option
+@device_option
 @json_option
-def rebuild(path: Path, name: str, threads: int | None, as_json: bool) -> None:
+def rebuild(path: Path, name: str, threads: int | None, device: str, as_json: bool) -> None:
     """Build an index again with its saved settings."""
     with (
         prompt_interrupts(),
-        vstore.open(path, threads=threads) as store,
+        vstore.open(path, threads=threads, device=device) as store,
         progress_bars() as progress,
     ):
         index = store.rebuild(name, progress=progress)
@@ -158,11 +162,12 @@ def drop_index(path: Path, name: str) -> None:
 @store_argument
 @click.option("--queries", type=ANY_PATH, metavar="FILE", help="Default: some stored rows.")
 @route_options
+@device_option
 @json_option
-def evaluate(path: Path, queries: Path | None, as_json: bool, **options: Any) -> None:
+def evaluate(path: Path, queries: Path | None, device: str, as_json: bool, **options: Any) -> None:
     """Measure recall and speed against exact search."""
     samples = read_vectors(queries, queries=True) if queries else None
-    with vstore.open(path, readonly=True) as store:
+    with vstore.open(path, readonly=True, device=device) as store:
         print_facts(asdict(store.evaluate(samples, **options)), as_json)
 
 
