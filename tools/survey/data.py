@@ -1,0 +1,133 @@
+"""The usual case, the cases that differ from it in one respect, and their rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+QUERIES = 200
+TENANTS = 1000
+_LATENT_DIM = 24
+_TOPICS = 300
+_WORDS = 30_000
+_SENTENCE_WORDS = 8
+_POOL = 20_000
+
+
+class Scenario(NamedTuple):
+    dim: int = 100
+    metric: str = "euclidean"
+    dtype: str = "float32"
+    text_ids: bool = False
+    sentences: int = 1
+    churned: bool = False
+    sizes: tuple[int, ...] = (1000, 10_000, 100_000)
+    # The sizes at which the peers run too.
+    peer_sizes: tuple[int, ...] = (10_000,)
+
+
+USUAL = "usual"
+SCENARIOS = {
+    USUAL: Scenario(sizes=(1000, 100_000, 1_000_000), peer_sizes=(1000, 100_000)),
+    **{f"dim-{dim}": Scenario(dim=dim) for dim in (3, 768, 1536, 3072)},
+    "cosine": Scenario(metric="cosine"),
+    "dot": Scenario(metric="dot"),
+    "float16": Scenario(dtype="float16"),
+    "string-ids": Scenario(text_ids=True),
+    "2-kB-metadata": Scenario(sentences=40),
+    "churned": Scenario(churned=True),
+}
+
+
+@dataclass(frozen=True)
+class Data:
+    """Topics in a few latent dimensions under some noise, with four fields. Always the same."""
+
+    scenario: Scenario
+    rows: int
+
+    def _vectors(self, count: int, seed: int) -> np.ndarray:
+        shared, rng, dim = np.random.default_rng(0), np.random.default_rng(seed), self.scenario.dim
+        basis = shared.standard_normal((_LATENT_DIM, dim), np.float32)
+        basis /= np.sqrt(np.arange(1, _LATENT_DIM + 1, dtype=np.float32))[:, None]
+        topics = shared.standard_normal((_TOPICS, _LATENT_DIM), np.float32)
+        latent = rng.standard_normal((count, _LATENT_DIM), np.float32)
+        vectors = (latent + topics[rng.integers(_TOPICS, size=count)]) @ basis
+        noise = 0.3 * rng.standard_normal((min(count, 2048), dim), np.float32)
+        for start in range(0, count, len(noise)):
+            vectors[start : start + len(noise)] += noise[: count - start]
+        return vectors.astype(self.scenario.dtype, copy=False)
+
+    @cached_property
+    def vectors(self) -> np.ndarray:
+        return self._vectors(self.rows, 1)
+
+    @cached_property
+    def queries(self) -> np.ndarray:
+        return self._vectors(QUERIES, 2).astype(np.float32)
+
+    @cached_property
+    def ids(self) -> list[Any]:
+        numbers = np.random.default_rng(3).permutation(self.rows).tolist()
+        if self.scenario.text_ids:
+            return [
+                f"{number * 0x9E3779B97F4A7C15F39CC0605CEDC835:032x}"[-32:] for number in numbers
+            ]
+        return numbers
+
+    @cached_property
+    def sentences(self) -> list[str]:
+        """Words follow Zipf's law."""
+        rng = np.random.default_rng(4)
+        letters = rng.integers(97, 123, (_WORDS, 6), np.uint8)
+        words = letters.view("S6").ravel().astype(str)
+        ranks = (_WORDS ** rng.random((min(self.rows, _POOL), _SENTENCE_WORDS))).astype(int)
+        return list(map(" ".join, words[ranks].tolist()))
+
+    @cached_property
+    def metadata(self) -> list[dict[str, Any]]:
+        rng, pool = np.random.default_rng(5), np.array(self.sentences, object)
+        texts = pool[rng.integers(len(pool), size=(self.rows, self.scenario.sentences))]
+        names = np.array([f"t{number}" for number in range(TENANTS)], object)
+        columns = (
+            names[rng.integers(TENANTS, size=self.rows)].tolist(),
+            rng.integers(100, size=self.rows).tolist(),
+            rng.random(self.rows).tolist(),
+            map(" ".join, texts.tolist()),
+        )
+        return [
+            {"tenant": tenant, "day": day, "price": price, "text": text}
+            for tenant, day, price, text in zip(*columns, strict=True)
+        ]
+
+    @cached_property
+    def truth(self) -> list[set[str]]:
+        """The ten nearest ids of some queries, as text."""
+        base, queries = self.vectors.astype(np.float32, copy=False), self.queries[:40]
+        distances, squares = -queries @ base.T, np.einsum("ij,ij->i", base, base)
+        if self.scenario.metric == "euclidean":
+            distances += squares / 2
+        elif self.scenario.metric == "cosine":
+            distances /= np.sqrt(squares)
+        nearest = distances.argpartition(10, axis=1)[:, :10].tolist()
+        return [{str(self.ids[row]) for row in rows} for rows in nearest]
+
+    @cached_property
+    def row_bytes(self) -> int:
+        return self.vectors[0].nbytes + len(self.metadata[0]["text"]) + 48
+
+    def query(self, turn: int) -> np.ndarray:
+        return self.queries[turn % QUERIES]
+
+    def words(self, turn: int) -> str:
+        return " ".join(self.sentences[turn % len(self.sentences)].split()[:3])
+
+    def id(self, turn: int) -> Any:
+        return self.ids[turn * 7919 % self.rows]
+
+    def some(self, turn: int, count: int) -> tuple[list[Any], np.ndarray, list[dict[str, Any]]]:
+        """Ids, vectors and metadata of rows spread over the store."""
+        step = max(self.rows // count, 1)
+        rows = slice(turn * 37 % step, step * count, step)
+        return self.ids[rows], self.vectors[rows], self.metadata[rows]
