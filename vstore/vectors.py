@@ -1,6 +1,6 @@
 """A store's vectors as the layers without files see them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Final
 
 import numpy as np
@@ -30,6 +30,8 @@ class Vectors:
     metric: Metric
     # `engine.paging` changes it while searches run.
     paging: Array = field(default_factory=lambda: IN_MEMORY)
+    # Scans leave out the rows before this one.
+    first: int = 0
 
     @classmethod
     def of(cls, matrix: Array, metric: Metric) -> "Vectors":
@@ -41,6 +43,11 @@ class Vectors:
 
     def __len__(self) -> int:
         return len(self.filed) + len(self.recent)
+
+    def between(self, first: int, stop: int) -> "Vectors":
+        """The rows keep their numbers."""
+        recent = self.recent[: max(stop - len(self.filed), 0)]
+        return replace(self, filed=self.filed[:stop], recent=recent, first=first)
 
     def take(self, rows: Array) -> Array:
         """Copies of the numbered rows, in the stored dtype."""

@@ -36,6 +36,13 @@ def without(bitmap: Array, rows: Array) -> Array:
     return kept
 
 
+def count_from(bitmap: Array, start: int) -> int:
+    """How many rows from `start` on are in the set."""
+    rest = bitmap[start >> 3 :]
+    before = rest[:1] & (1 << (start & 7)) - 1
+    return int(np.bitwise_count(rest).sum()) - int(np.bitwise_count(before).sum())
+
+
 def rows_outside(bitmap: Array, start: int, stop: int) -> Array:
     """The rows of range(start, stop) that are not in the set."""
     bits = np.zeros(stop - start, np.uint8)

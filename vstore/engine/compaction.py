@@ -48,6 +48,7 @@ class Copy:
             lookups={},
             parts={},
             indexes={},
+            deltas={},
         )
         self.filed = Generation(self._work, self._manifest, None)
         self._appender = Appender(self.filed, workers)

@@ -228,8 +228,8 @@ class Engine:
             if outdated():
                 return None
             raise
-        seen = list(known.indexes.values()) if known else []
-        lost = [index for index in snapshot.indexes.values() if index.problem and index not in seen]
+        seen = known.saved_indexes() if known else []
+        lost = [index for index in snapshot.saved_indexes() if index.problem and index not in seen]
         if (lost or any(part.problem for part in snapshot.filed.all_parts())) and outdated():
             return None
         for index in lost if warn else ():

@@ -33,7 +33,8 @@ class Findings:
         return [self.journal_problem] if self.journal_problem else list(self.problems.values())
 
     def damaged_indexes(self) -> list[str]:
-        return [self.index_names[name] for name in self.problems if name in self.index_names]
+        names = self.index_names
+        return list(dict.fromkeys(names[file] for file in self.problems if file in names))
 
 
 class _Mapped(NamedTuple):
@@ -91,7 +92,7 @@ def examine(folder: str, timeout: float, workers: Workers) -> Findings:
             mapped.files[name].read(start, stop)
         except CorruptionError as error:
             problems.setdefault(name, str(error))
-    indexes = {entry.file.name: name for name, entry in mapped.manifest.indexes.items()}
+    indexes = {file.name: name for name, file in mapped.manifest.index_files()}
     return Findings(None, problems, indexes)
 
 

@@ -15,7 +15,7 @@ PIECE_ROWS = 1 << 20
 def live_pieces(snapshot: Snapshot) -> Iterator[Array]:
     """At least one, and any may be empty."""
     deleted = snapshot.deleted()
-    for start in range(0, max(snapshot.rows, 1), PIECE_ROWS):
+    for start in range(snapshot.first_row, max(snapshot.rows, snapshot.first_row + 1), PIECE_ROWS):
         yield bitmaps.rows_outside(deleted, start, min(start + PIECE_ROWS, snapshot.rows))
 
 

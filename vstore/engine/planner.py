@@ -14,6 +14,8 @@ from vstore.indexes.data import IndexData
 from vstore.indexes.registry import KINDS, ON_DEVICE
 
 DEFAULT_INDEX = "default"
+# Beside an index whose effort is fixed, its delta is searched for this recall.
+DELTA_RECALL = 0.99
 
 
 class Route(NamedTuple):
@@ -49,6 +51,25 @@ def _new_searcher(snapshot: Snapshot, index: IndexData | None) -> Any:
     from vstore.indexes.searcher import Searcher
 
     return Searcher(*rows, index)
+
+
+def tiered_searcher(snapshot: Snapshot, index: IndexData, delta: IndexData, effort: int) -> Any:
+    """`effort` is the delta's."""
+    from vstore.indexes.searcher import Searcher
+    from vstore.indexes.tiers import Tier, TieredSearcher
+
+    if (index, delta) not in snapshot.searchers:
+        vectors, keys = snapshot.filed.pager.searched(snapshot, index)
+        deleted, newer = snapshot.deleted(), snapshot.live_from(index.covered)
+        snapshot.searchers[index, delta] = [
+            Tier(Searcher(vectors.between(*span), keys, deleted, live, data), *span)
+            for span, live, data in (
+                ((0, index.covered), snapshot.live - newer, index),
+                ((index.covered, snapshot.rows), newer, delta),
+            )
+        ]
+    older, recent = snapshot.searchers[index, delta]
+    return TieredSearcher(older, recent, effort)
 
 
 def filtered_route(snapshot: Snapshot, plain: Route, where: Filter) -> Route:
@@ -101,8 +122,19 @@ def plan_route(
         if rung is None:
             reason = f"index {saved.name!r} was not measured to reach recall {wanted:g}"
             return exact_route(snapshot, reason)
-        searcher = searcher_for(snapshot, index)
-        if searcher.cost(searcher.method, rung.effort) > snapshot.live:
+        route = Route(_with_delta(snapshot, using, index, k, wanted), rung.effort)
+        if route.searcher.cost_at(rung.effort) > snapshot.live:
             return exact_route(snapshot, f"quicker than index {saved.name!r} at recall {wanted:g}")
-        effort = rung.effort
-    return Route(searcher_for(snapshot, index), effort or 0)
+        return route
+    return Route(_with_delta(snapshot, using, index, k, DELTA_RECALL), effort or 0)
+
+
+def _with_delta(snapshot: Snapshot, name: str, index: IndexData, k: int, recall: float) -> Any:
+    """Without a delta that reaches the recall, the newer rows are scanned, as a GPU always does."""
+    saved = None if snapshot.residence else snapshot.deltas.get(name)
+    if saved and (delta := saved.data()):
+        if not KINDS[delta.kind].effort:
+            return tiered_searcher(snapshot, index, delta, 0)
+        if rung := rung_for(saved.entry.curve, recall, k):
+            return tiered_searcher(snapshot, index, delta, rung.effort)
+    return searcher_for(snapshot, index)

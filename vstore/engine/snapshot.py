@@ -36,12 +36,17 @@ class Snapshot:
         filed: Generation,
         tail: Tail,
         indexes: dict[str, SavedIndex],
+        deltas: dict[str, SavedIndex] | None = None,
+        first_row: int = 0,
     ) -> None:
         self.head = head
         self.manifest = manifest
         self.filed = filed
         self.tail = tail
         self.indexes = indexes
+        self.deltas = deltas or {}
+        # A build sees only the rows from this one on.
+        self.first_row = first_row
         self.commit = head.commit
         self.has_names = manifest.id_kind == "str"
         self.dtype = np.dtype(manifest.dtype)
@@ -49,6 +54,8 @@ class Snapshot:
         # Dead rows keep their numbers, so `rows` counts them and `live` does not.
         self.rows = filed.rows + len(tail.keys)
         self.live = self.rows - filed.deleted_count - len(tail.deleted)
+        if first_row:
+            self.live = self.live_from(first_row)
         # Whether searches check just the vectors of their hits, and not the whole column first.
         self.checks_hits = filed.columns["vectors"].extent.length > CHECKED_WHOLE_BYTES
         # Caches: recent searches' plans, recent filters' rows, and what those are made from.
@@ -65,21 +72,32 @@ class Snapshot:
         cls, folder: str, head: Head, manifest: Manifest, tail: Tail, earlier: "Snapshot | None"
     ) -> "Snapshot":
         filed = Generation(folder, manifest, earlier.filed if earlier else None)
-        known = {i.entry.file.name: i for i in earlier.indexes.values()} if earlier else {}
-        indexes = {
-            name: known.get(entry.file.name) or SavedIndex(folder, name, entry)
-            for name, entry in manifest.indexes.items()
-        }
-        return cls(head, manifest, filed, tail, indexes)
+        known = {i.entry.file.name: i for i in earlier.saved_indexes()} if earlier else {}
+        indexes, deltas = (
+            {name: known.get(e.file.name) or SavedIndex(folder, name, e) for name, e in entries}
+            for entries in (manifest.indexes.items(), manifest.deltas.items())
+        )
+        return cls(head, manifest, filed, tail, indexes, deltas)
+
+    def saved_indexes(self) -> list[SavedIndex]:
+        return [*self.indexes.values(), *self.deltas.values()]
 
     def with_tail(self, head: Head, tail: Tail) -> "Snapshot":
-        snapshot = Snapshot(head, self.manifest, self.filed, tail, self.indexes)
+        snapshot = Snapshot(
+            head, self.manifest, self.filed, tail, self.indexes, self.deltas, self.first_row
+        )
         snapshot.residence = self.residence
         return snapshot
 
     def detached(self) -> "Snapshot":
         """A copy for a build: it has caches of its own, and searches on the CPU."""
-        return Snapshot(self.head, self.manifest, self.filed, self.tail, self.indexes)
+        snapshot = self.with_tail(self.head, self.tail)
+        snapshot.residence = None
+        return snapshot
+
+    def since(self, first_row: int) -> "Snapshot":
+        """For building a delta: as if the earlier rows and the indexes were not there."""
+        return Snapshot(self.head, self.manifest, self.filed, self.tail, {}, None, first_row)
 
     def require_id_kind(self, kind: IdKind) -> None:
         if self.manifest.id_kind not in (None, kind):
@@ -163,8 +181,11 @@ class Snapshot:
         """The bitmap of dead rows."""
         return bitmaps.with_rows(self.filed.deleted(), self.tail.deleted_rows())
 
+    def live_from(self, first_row: int) -> int:
+        return self.rows - first_row - bitmaps.count_from(self.deleted(), first_row)
+
     def live_rows(self) -> Array:
-        return bitmaps.rows_outside(self.deleted(), 0, self.rows)
+        return bitmaps.rows_outside(self.deleted(), self.first_row, self.rows)
 
     def walk_live_rows(self, start: int = 0) -> Iterator[int]:
         deleted = self.deleted()
@@ -175,10 +196,16 @@ class Snapshot:
     def vectors(self, *, checked: bool) -> Vectors:
         """Every row's vector. Checking reads them all."""
         column = self.filed.columns["vectors"]
-        filed = (column.read_all() if checked else column.unchecked).view(self.dtype)
+        if checked and self.first_row:
+            column.read(min(self.first_row, self.filed.rows) * self.row_bytes, column.extent.length)
+        elif checked:
+            column.read_all()
+        filed = column.unchecked.view(self.dtype)
         recent = np.frombuffer(self.tail.vectors, self.dtype)
         dim, metric, paging = self.manifest.dim, self.manifest.metric, self.filed.pager.state
-        return Vectors(filed.reshape(-1, dim), recent.reshape(-1, dim), metric, paging)
+        return Vectors(
+            filed.reshape(-1, dim), recent.reshape(-1, dim), metric, paging, self.first_row
+        )
 
     def keys(self, *, checked: bool = True) -> tuple[Array, Array]:
         """Every row's key, in the same two runs as the vectors."""

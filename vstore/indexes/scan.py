@@ -51,6 +51,7 @@ SCAN = Method("scan", search, pin(NoIndex()))
 
 
 def allowed_rows(rows: Rows, start: int, stop: int = sys.maxsize) -> Array:
+    start = max(start, rows.first_row)
     count = min(stop, rows.all_rows) - start // 8 * 8
     bits, excluded = np.zeros(count, np.uint8), rows.excluded[start // 8 :]
     if len(excluded):
@@ -59,7 +60,8 @@ def allowed_rows(rows: Rows, start: int, stop: int = sys.maxsize) -> Array:
 
 
 def _chunks(rows: Rows, numbers: Array | None, size: int) -> Iterator[Array]:
-    for start in range(0, rows.all_rows if numbers is None else len(numbers), size):
+    first, stop = (rows.first_row, rows.all_rows) if numbers is None else (0, len(numbers))
+    for start in range(first, stop, size):
         if numbers is not None:
             yield numbers[start : start + size].astype(np.int64)
         elif len(allowed := allowed_rows(rows, start, start + size)):

@@ -66,7 +66,7 @@ class Searcher:
             self.newer_rows = len(vectors) - index.covered
             indexed_matches = matches - len(allowed_rows(self._rows, index.covered))
             self._dilution = index.rows / max(indexed_matches, 1)
-        self.all_rows = len(vectors)
+        self.all_rows = len(vectors) - vectors.first
         self.is_graph = isinstance(self.method.index.source, GraphIndex)
         self.index = index
         self._program_rows: Pinned | None = None
@@ -168,6 +168,9 @@ class Searcher:
 
     def _scan_route(self, hits: int) -> _Route:
         return _Route(SCAN, hits, 0, f"exact scan of {self._matches:,} rows")
+
+    def cost_at(self, effort: int) -> float:
+        return self.cost(self.method, effort)
 
     def cost(self, method: Method, effort: int) -> float:
         if method is SCAN:

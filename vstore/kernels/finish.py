@@ -56,7 +56,7 @@ def finish(rows: Rows, query: Query, covered: int, best: Longs, k: int, found: L
         return DONE
     # Newer rows must not hide that the index came up short.
     if covered == 0 or best[0] != NO_KEY:
-        scan_rows(rows, query, covered, rows.all_rows, best, k)
+        scan_rows(rows, query, max(covered, rows.first_row), rows.all_rows, best, k)
     if best[0] == NO_KEY:
         found[k] = SHORT_MARK
         return SHORT

@@ -43,6 +43,8 @@ class Rows(NamedTuple):
     excluded_bytes: int
     has_ids: bool
     paging: Longs
+    # Where scans start.
+    first_row: int
     # A program alone decides, and `excluded` then holds the rows that its parts do not speak for.
     has_program: bool = False
     program: Longs = _NO_IDS
@@ -70,6 +72,7 @@ def rows_for(
         len(excluded),
         ids[0] is not _NO_IDS,
         vectors.paging,
+        vectors.first,
     )
 
 

@@ -1,7 +1,7 @@
 """The record that says which bytes of which files make up a store."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 import msgpack
@@ -74,8 +74,19 @@ class Manifest:
     # For each metadata column, its postings.
     parts: Mapping[str, Sequence[PartEntry]] = field(default_factory=dict)
     indexes: Mapping[str, IndexEntry] = field(default_factory=dict)
+    # By the name of an index: a small one, quick to make again, of the rows past those it covers.
+    deltas: Mapping[str, IndexEntry] = field(default_factory=dict)
     # Encoded like a row's metadata.
     attrs: bytes = b""
+
+    def with_indexes(self, indexes: Mapping[str, IndexEntry]) -> "Manifest":
+        """An index that is replaced or dropped takes its delta along."""
+        kept = {n: d for n, d in self.deltas.items() if indexes.get(n) is self.indexes[n]}
+        return replace(self, indexes=indexes, deltas=kept)
+
+    def index_files(self) -> list[tuple[str, ArrayFileEntry]]:
+        """Each with the name of its index."""
+        return [(name, e.file) for name, e in (*self.indexes.items(), *self.deltas.items())]
 
     def column_file(self, column: str) -> str:
         return f"{self.generation}.{column}"
@@ -83,7 +94,7 @@ class Manifest:
     def array_entries(self) -> list[ArrayFileEntry]:
         lookups = [part for parts in self.lookups.values() for part in parts]
         postings = [part.file for parts in self.parts.values() for part in parts]
-        return [*lookups, *postings, *(index.file for index in self.indexes.values())]
+        return [*lookups, *postings, *(file for _, file in self.index_files())]
 
     def array_files(self) -> set[str]:
         return {entry.name for entry in self.array_entries()}
@@ -99,8 +110,7 @@ class Manifest:
         return names
 
     def encode(self) -> bytes:
-        indexes = {name: vars(index) for name, index in self.indexes.items()}
-        encoded: bytes = msgpack.packb({**vars(self), "indexes": indexes})
+        encoded: bytes = msgpack.packb(self, default=vars)
         return encoded
 
     @classmethod
@@ -115,8 +125,9 @@ class Manifest:
             source: [PartEntry(ArrayFileEntry(*file), *rest) for file, *rest in parts]
             for source, parts in fields["parts"].items()
         }
-        fields["indexes"] = {
-            name: IndexEntry(**{**index, "file": ArrayFileEntry(*index["file"])})
-            for name, index in fields["indexes"].items()
-        }
+        for tier in ("indexes", "deltas"):
+            fields[tier] = {
+                name: IndexEntry(**{**index, "file": ArrayFileEntry(*index["file"])})
+                for name, index in fields[tier].items()
+            }
         return cls(**fields)

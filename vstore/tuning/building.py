@@ -89,7 +89,7 @@ def publish(
     with engine.publishing(workers.progress) as draft:
         manifest = draft.snapshot.manifest
         if name in manifest.indexes or not unless_dropped:
-            draft.set_manifest(replace(manifest, indexes={**manifest.indexes, name: entry}))
+            draft.set_manifest(manifest.with_indexes({**manifest.indexes, name: entry}))
         return draft.snapshot
 
 
@@ -98,25 +98,25 @@ def drop(engine: Engine, name: str) -> None:
         named_index(draft.snapshot, name)
         manifest = draft.snapshot.manifest
         kept = {other: entry for other, entry in manifest.indexes.items() if other != name}
-        draft.set_manifest(replace(manifest, indexes=kept))
+        draft.set_manifest(manifest.with_indexes(kept))
 
 
 def describe(snapshot: Snapshot, name: str) -> IndexInfo:
-    saved = snapshot.indexes[name]
-    entry = saved.entry
-    lag = Lag.of(snapshot, entry)
+    entry, lag = snapshot.indexes[name].entry, Lag.of(snapshot, name)
+    tiers = [tier[name] for tier in (snapshot.indexes, snapshot.deltas) if name in tier]
+    rows = sum(tier.entry.rows for tier in tiers)
     return IndexInfo(
         kind=entry.kind,
         parameters=dict(entry.parameters),
-        rows=entry.rows,
+        rows=rows,
         recall=entry.recall,
         build_seconds=entry.build_seconds,
-        search_bytes=entry.search_bytes,
-        disk_bytes=entry.file.disk_bytes,
-        full_vectors_bytes=entry.rows * snapshot.row_bytes,
-        damaged=saved.problem is not None,
+        search_bytes=sum(tier.entry.search_bytes for tier in tiers),
+        disk_bytes=sum(tier.entry.file.disk_bytes for tier in tiers),
+        full_vectors_bytes=rows * snapshot.row_bytes,
+        damaged=any(tier.problem for tier in tiers),
         upkeep=entry.upkeep,
-        newer_rows=lag.newer,
+        newer_rows=lag.unindexed,
         deleted_rows=lag.dead,
     )
 
@@ -152,7 +152,7 @@ def may_keep_kind(snapshot: Snapshot, entry: IndexEntry) -> bool:
 def _checked_vectors(snapshot: Snapshot, workers: Workers) -> Vectors:
     """In steps, as reading a large store takes long enough to be shown and interrupted."""
     column = snapshot.filed.columns["vectors"]
-    if column.extent.length > _CHECKED_AT_ONCE:
+    if column.extent.length > _CHECKED_AT_ONCE and not snapshot.first_row:
         workers.run(column.read, column.extent.length, _CHECKED_AT_ONCE, "checking")
     return snapshot.vectors(checked=True)
 
@@ -207,7 +207,7 @@ def search_cost(snapshot: Snapshot, built: Built, request: Request) -> float:
     searcher, rung = searcher_for(snapshot.detached(), built.index), _default_rung(built, request)
     if rung is None and searcher.method.knob:
         return snapshot.live
-    return float(min(searcher.cost(searcher.method, rung.effort if rung else 0), snapshot.live))
+    return float(min(searcher.cost_at(rung.effort if rung else 0), snapshot.live))
 
 
 def save(

@@ -54,7 +54,7 @@ class _Sample:
                 found, _ = searcher.many(self.trial.queries[asked], k, effort, workers)
                 recalls[missing] = self.trial.recalls(found, asked)
             yield effort, recalls
-            if effort >= method.most_effort or searcher.cost(method, effort) > searcher.all_rows:
+            if effort >= method.most_effort or searcher.cost_at(effort) > searcher.all_rows:
                 return
             effort = min(math.ceil(effort * _STEP), method.most_effort)
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 
 from vstore.engine import compaction
@@ -19,7 +20,7 @@ from vstore.storage.manifest import IndexEntry
 from vstore.storage.recovery import rebuild_journal, write_turn
 from vstore.tuning import building
 from vstore.tuning.calibration import MOST_QUERIES
-from vstore.tuning.following import follow
+from vstore.tuning.following import follow, make_delta
 from vstore.tuning.freshness import Due
 from vstore.tuning.trial import departed_vectors
 from vstore.vectors import Array
@@ -39,10 +40,25 @@ def _reindex(
     return {name: follow(folder, saved, copy, former, departed, workers) for name, saved in indexes}
 
 
+def _renew_delta(engine: Engine, name: str, workers: Workers) -> None:
+    snapshot = engine.unchecked()
+    if name in snapshot.indexes:
+        delta = make_delta(engine.folder, snapshot.indexes[name], snapshot, workers)
+        with engine.publishing(workers.progress) as draft:
+            manifest = draft.snapshot.manifest
+            if name in manifest.indexes:
+                draft.set_manifest(replace(manifest, deltas={**manifest.deltas, name: delta}))
+
+
 def do_round(engine: Engine, find_due: Callable[[Snapshot], Due], workers: Workers) -> None:
     """The caller holds the maintenance lock."""
     due = find_due(engine.current())
-    departed = departed_vectors(engine.current(), MOST_QUERIES) if due else None
+    # These come first, so that searches are quick during the longer work.
+    for name in due.deltas:
+        _renew_delta(engine, name, workers)
+    if not (due.compaction or due.indexes):
+        return
+    departed = departed_vectors(engine.current(), MOST_QUERIES)
     if due.compaction:
         compaction.compact(engine, workers, partial(_reindex, engine.folder, workers, departed))
         _log.info("compacted %s", engine.folder)
@@ -57,7 +73,7 @@ def do_round(engine: Engine, find_due: Callable[[Snapshot], Due], workers: Worke
 
 
 def any_garbage(snapshot: Snapshot) -> Due:
-    return Due(compaction.has_garbage(snapshot), [])
+    return Due(compaction.has_garbage(snapshot))
 
 
 def repair(folder: str, timeout: float, workers: Workers) -> Repair:
@@ -72,12 +88,11 @@ def repair(folder: str, timeout: float, workers: Workers) -> Repair:
                     notes = rebuild_journal(folder)
                 findings = examine(folder, timeout, workers)
                 problems += findings.all_problems()
-            damaged = findings.damaged_indexes()
-            rebuilt = damaged
-            if len(damaged) < len(findings.problems):
+            rebuilt = damaged = findings.damaged_indexes()
+            if findings.problems.keys() - findings.index_names:
                 with write_turn(folder, timeout):
                     losses = salvage(folder, workers, partial(_reindex, folder, workers, None))
-                rebuilt, damaged = list(findings.index_names.values()), []
+                rebuilt, damaged = list(dict.fromkeys(findings.index_names.values())), []
             with closing(Engine(folder, False, timeout, workers.threads, warns=False)) as engine:
                 do_round(engine, lambda _: Due(False, damaged), workers)
                 engine.sweep()

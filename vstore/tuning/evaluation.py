@@ -30,7 +30,7 @@ def evaluate(
     trial = Trial.prepare(
         snapshot, _SAMPLED_ROWS if queries is None else queries, k, workers, where
     )
-    search = trial.searcher(route.searcher.index).one
+    search = trial.searcher(route.searcher.index, like=route.searcher).one
     _, plan = search(trial.queries[0], k, route.effort)  # Keeps compilation out of the timings.
     answers, seconds = [], []
     for query in trial.queries:

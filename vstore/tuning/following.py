@@ -1,8 +1,9 @@
-"""Brings an index up to date with the rows: by extending a copy of it, or by building anew."""
+"""Brings an index up to date with the rows: by a delta, an extended copy, or a new build."""
 
 from dataclasses import replace
 from typing import Final
 
+from vstore.engine.planner import DELTA_RECALL
 from vstore.engine.saved_index import SavedIndex
 from vstore.engine.snapshot import Snapshot
 from vstore.indexes.registry import implementation, repeatable
@@ -47,6 +48,17 @@ def follow(
         uncalibrated=uncalibrated if built.curve is entry.curve else 0,
         trained_cost=entry.trained_cost,
     )
+
+
+def make_delta(folder: str, saved: SavedIndex, snapshot: Snapshot, workers: Workers) -> IndexEntry:
+    """Saves in `folder` an index of the live rows that `saved` does not cover."""
+    newer, request = snapshot.since(saved.entry.covered), building.saved_request(saved)
+    if newer.live <= _FEWEST_ROWS:
+        request = replace(request, kind="flat", parameters={}, recall=None, queries=None)
+    else:
+        recall = request.recall or DELTA_RECALL
+        request = replace(request, kind="ivf_rabitq", parameters={}, recall=recall)
+    return building.build_and_save(folder, newer, request, workers)
 
 
 def _extended(

@@ -8,7 +8,7 @@ import numpy as np
 
 from vstore.engine.changes import NO_INTS, Change, Tail
 from vstore.engine.numbering import keys_at, live_pieces
-from vstore.engine.planner import Route, exact_route, filtered_route, searcher_for
+from vstore.engine.planner import Route, exact_route, filtered_route, searcher_for, tiered_searcher
 from vstore.engine.snapshot import Snapshot
 from vstore.errors import CorruptionError
 from vstore.filters import Filter
@@ -37,13 +37,12 @@ def sampled_rows(snapshot: Snapshot, most: int) -> Array:
 
 def departed_vectors(snapshot: Snapshot, most: int) -> Array:
     """Vectors of deleted ids, drawn as densely as `sampled_rows` draws live ones, and no more."""
-    dead = np.flatnonzero(np.unpackbits(snapshot.deleted(), bitorder="little"))
+    dead = np.concatenate([snapshot.filed.columns["deleted"].ints(), snapshot.tail.deleted_rows()])
     live_count = min(most, snapshot.live // _ROWS_PER_SAMPLE)
     count = live_count * min(len(dead), snapshot.live) // max(snapshot.live, 1)
     vectors = []
     for row in np.random.default_rng(0).choice(dead, count, replace=False).tolist():
-        # Damage to a dead row harms nobody.
-        with suppress(CorruptionError):
+        with suppress(CorruptionError):  # Damage to a dead row harms nobody.
             row_id = snapshot.id_at(row)
             if snapshot.row_of(row_id.encode() if isinstance(row_id, str) else row_id) < 0:
                 vectors.append(snapshot.vector_at(row))
@@ -85,13 +84,17 @@ class Trial:
         found, _ = exact.searcher.many(queries, k, 0, workers)
         return cls(snapshot, withheld, where, queries, distances_of(found))
 
-    def searcher(self, index: IndexData | None, holds_sample: bool = True) -> Any:
+    def searcher(self, index: IndexData | None, holds_sample: bool = True, like: Any = None) -> Any:
+        """With the delta of the searcher `like`, if that has one."""
         if index and index.rows and len(self.withheld) and holds_sample:
             held = self.withheld[self.withheld < index.covered]
             hide = getattr(implementation(index.kind), "without", None)
             index = hide(index, held) if hide else index
             index = replace(index, rows=index.rows - len(held))
-        route = Route(searcher_for(self.snapshot, index))
+        if index and (delta := getattr(like, "delta", None)):
+            route = Route(tiered_searcher(self.snapshot, index, delta, like.newer_effort))
+        else:
+            route = Route(searcher_for(self.snapshot, index))
         return (filtered_route(self.snapshot, route, self.where) if self.where else route).searcher
 
     def recalls(self, found: Array, asked: Array | slice = slice(None)) -> Array:

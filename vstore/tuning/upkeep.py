@@ -136,27 +136,30 @@ class Upkeep:
                 with self._lock:
                     # After a failure, it takes another write to try again.
                     is_stuck = self.failure and self._last_write < self._retry_at - _RETRY_SECONDS
-                    if not (due := self._owed_work()) or is_stuck:
+                    if not self._owed_work() or is_stuck:
                         self._thread = None
                         return
-                if self._is_time(self._engine.current(), due, since) and self._try_round(workers):
+                if self._is_time(self._engine.current(), since) and self._try_round(workers):
                     since = time.monotonic()
         with self._lock:
             self._thread = None
             if self._stopping.is_set() and self._owed:
                 self._wake()
 
-    def _is_time(self, snapshot: Snapshot, due: Due, since: float) -> bool:
+    def _is_time(self, snapshot: Snapshot, since: float) -> bool:
         now = time.monotonic()
         if now < self._retry_at:
             return False
         if now - self._last_write < _QUIET_SECONDS and now - since < _PATIENCE_SECONDS:
             return False
-        entries = map(snapshot.manifest.indexes.get, due.indexes)
-        changes = max((Lag.of(snapshot, entry).changes for entry in entries if entry), default=0)
-        rest = min(_PROMPT_SHARE * snapshot.live / max(changes, 1), _LONGEST_REST)
-        seconds = min(self._round_seconds, _MOST_SECONDS_PER_ROW * snapshot.live)
-        return due.compaction or now >= self._last_round + rest * seconds
+        due, lags = due_by_itself(snapshot), {n: Lag.of(snapshot, n) for n in snapshot.indexes}
+        rests = [self._rest_before(snapshot.live, lags[n].changes) for n in due.indexes]
+        rests += [self._rest_before(lags[n].newer, lags[n].unindexed) for n in due.deltas]
+        return due.compaction or now >= self._last_round + min(rests, default=0)
+
+    def _rest_before(self, rewritten: int, changes: int) -> float:
+        rounds = min(_PROMPT_SHARE * rewritten / max(changes, 1), _LONGEST_REST)
+        return rounds * min(self._round_seconds, _MOST_SECONDS_PER_ROW * rewritten)
 
     def _try_round(self, workers: Workers) -> bool:
         """False if nothing was done. Whoever else holds the lock looks for work when it ends."""
