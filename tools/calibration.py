@@ -52,7 +52,21 @@ def _cell(store: vstore.Store, queries: np.ndarray, truth: np.ndarray, k: int, a
     return cell if reached >= asked else f"**{cell}**"
 
 
-def _lines(corpus: Corpus, metric: str, kind: str) -> Iterator[list[str]]:
+def _race(store: vstore.Store, queries: np.ndarray, rivals: Sequence[str]) -> str:
+    """Single calls a second at recall 0.95, for the index that is there and for each rival."""
+
+    def seconds(name: str) -> float:
+        return timed(lambda: [store.search(query, using=name) for query in queries[:1000]])[1]
+
+    for rival in rivals:
+        store.build(rival, name=rival)
+    indexes = store.info().indexes
+    least = np.min([[seconds(name) for name in indexes] for _ in range(5)], axis=0)
+    labels = [f"auto ({index.kind})" if n == "default" else n for n, index in indexes.items()]
+    return ", ".join(f"{label} {1000 / s:,.0f}" for label, s in zip(labels, least, strict=True))
+
+
+def _lines(corpus: Corpus, metric: str, kind: str, rivals: Sequence[str]) -> Iterator[list[str]]:
     with (
         tempfile.TemporaryDirectory() as folder,
         vstore.open(folder, dim=corpus.base.shape[1], metric=metric) as store,
@@ -64,21 +78,28 @@ def _lines(corpus: Corpus, metric: str, kind: str) -> Iterator[list[str]]:
             cells = [_cell(store, corpus.queries, truth, k, asked) for asked in _ASKED]
             share = f"{calibrating / seconds:.0%} of {seconds:.1f} s" if k == _KS[0] else ""
             yield [f"{corpus.name}, {metric}, k = {k}", *cells, share]
+        if rivals and metric == _METRICS[0]:
+            click.echo(f"{corpus.name}, queries/s: {_race(store, corpus.queries, rivals)}")
 
 
 @click.command()
 @click.argument("corpus_names", metavar="CORPUS...", nargs=-1, required=True)
 @click.option("--index", "kind", default="auto", show_default=True)
 @click.option("--metric", "metrics", multiple=True, type=click.Choice(_METRICS), default=_METRICS)
+@click.option("--rival", "rivals", multiple=True, help="A kind to race, under the first metric.")
 @click.option("--queries", default=2000, show_default=True)
 def calibration(
-    corpus_names: Sequence[str], kind: str, metrics: Sequence[str], queries: int
+    corpus_names: Sequence[str],
+    kind: str,
+    metrics: Sequence[str],
+    rivals: Sequence[str],
+    queries: int,
 ) -> None:
     """Print recall and relative speed for each recall asked. A miss is in bold."""
     lines = []
     for name in corpus_names:
         corpus = load_corpus(name, queries)
-        lines += [line for metric in metrics for line in _lines(corpus, metric, kind)]
+        lines += [line for metric in metrics for line in _lines(corpus, metric, kind, rivals)]
     click.echo(markdown_table(["asked", *map(str, _ASKED), "calibrating"], lines))
 
 

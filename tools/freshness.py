@@ -41,21 +41,25 @@ def _qps(store: vstore.Store, queries: np.ndarray) -> float:
     return len(queries) / min(timed(search_each)[1] for _ in range(5))
 
 
-def _settle(store: vstore.Store) -> float:
-    """Seconds until background upkeep has nothing left to do."""
-    start = time.perf_counter()
+def _settle(store: vstore.Store) -> None:
+    """Waits until background upkeep has nothing left to do."""
     while store._upkeep._thread:
         time.sleep(0.01)
-    return time.perf_counter() - start
 
 
 def _compare(label: str, store: vstore.Store, queries: np.ndarray) -> Row:
+    start = time.perf_counter()
     at_once = _recall(store, queries[:200])
-    seconds = _settle(store)
+    while store._upkeep._thread and store.info().indexes["default"].newer_rows:
+        time.sleep(0.05)
+    indexed = time.perf_counter() - start
+    _settle(store)
+    seconds = time.perf_counter() - start
     recall, qps = _recall(store, queries), _qps(store, queries)
     store.rebuild()
-    cells = f"{at_once:.3f}", f"{seconds:.1f}", f"{recall:.3f}", f"{qps / _qps(store, queries):.2f}"
-    return [label, *cells]
+    share = qps / _qps(store, queries)
+    times = f"{indexed:.1f}", f"{seconds:.1f}"
+    return [label, f"{at_once:.3f}", *times, f"{recall:.3f}", f"{share:.2f}"]
 
 
 def _write(call: Callable[..., None], vectors: np.ndarray, start: int, size: int) -> list[float]:
@@ -68,12 +72,15 @@ def _write(call: Callable[..., None], vectors: np.ndarray, start: int, size: int
 
 def _changes(scratch: Path, corpus: Corpus, kind: str) -> Iterator[Row]:
     base, rng = corpus.base, np.random.default_rng(0)
-    built = len(base) * 10 // 11
+    middle = len(base) * 10 // 11
+    built = middle * 20 // 21
     with vstore.open(scratch / "changed", dim=base.shape[1]) as store:
         store.add(np.arange(built), base[:built])
         store.build(kind, recall=_RECALL)
-        _write(store.add, base, built, 100)
-        yield _compare("adding 10% in commits of 100", store, corpus.queries)
+        _write(store.add, base[:middle], built, 100)
+        yield _compare("adding 5% in commits of 100", store, corpus.queries)
+        _write(store.add, base, middle, 100)
+        yield _compare("adding 10% more", store, corpus.queries)
         _write(store.upsert, base[rng.permutation(len(base))], 0, 1000)
         yield _compare("replacing every row", store, corpus.queries)
         for ids in np.array_split(rng.permutation(len(base))[: len(base) * 3 // 10], 30):
@@ -98,6 +105,11 @@ def _growth(scratch: Path, corpus: Corpus, kind: str) -> Iterator[Row]:
         store.build(kind, recall=_RECALL)
         loaded = time.perf_counter() - start
         fresh = _qps(store, corpus.queries)
+
+    start = time.perf_counter()
+    with vstore.open(scratch / "loaded") as store:
+        store.add(-1 - np.arange(1000), corpus.queries[:1000])
+    yield ["opening, adding 1,000 rows and closing", f"{time.perf_counter() - start:.2f} s"]
 
     start = time.perf_counter()
     with vstore.open(scratch / "grown", dim=dim) as store:
@@ -173,7 +185,13 @@ def freshness(corpus_name: str, parts: tuple[str, ...], kind: str) -> None:
     wanted = parts or ("changes", *_PARTS)
     with tempfile.TemporaryDirectory(prefix="vstore-freshness-") as scratch:
         if "changes" in wanted:
-            columns = ["recall at once", "s to settle", "recall then", "share of fresh queries/s"]
+            columns = [
+                "recall at once",
+                "s to index",
+                "s to settle",
+                "recall",
+                "share of fresh speed",
+            ]
             rows = _changes(Path(scratch), corpus, kind)
             click.echo(markdown_table([corpus.name, *columns], rows))
         measures = [measure for name, measure in _PARTS.items() if name in wanted]
