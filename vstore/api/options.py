@@ -87,7 +87,7 @@ def check_page(
 def check_timeout(value: Any) -> float:
     if not isinstance(value, Real) or not value >= 0:  # type: ignore[operator]
         raise InvalidInputError(f"timeout must be 0 or more seconds; got {value!r}")
-    return float(min(value, _FARTHEST))
+    return float(value) if value < _FARTHEST else _FARTHEST
 
 
 def check_index_name(value: Any) -> str:
