@@ -16,11 +16,15 @@ from vstore.engine.changes import NO_INTS
 from vstore.engine.curves import USUAL_K, Rung
 from vstore.engine.snapshot import Snapshot
 from vstore.indexes.data import IndexData
+from vstore.indexes.registry import KINDS
 from vstore.kernels.workers import Workers
 from vstore.tuning.trial import Trial, sampled_rows
 from vstore.vectors import Array
 
 MOST_QUERIES: Final = 2000
+# A large graph takes so long to build that more of its rows can stand in, for a thinner cushion.
+_ROWS_PER_GRAPH_QUERY: Final = 160
+_MOST_GRAPH_QUERIES: Final = 6000
 # For each k, one query in this many is used: a long answer's recall varies less.
 _STRIDES: Final = {1: 1, USUAL_K: 1, 100: 5}
 # Fewer of the user's queries than this can only confirm what stored rows have tuned.
@@ -59,10 +63,14 @@ class _Sample:
             effort = min(math.ceil(effort * _STEP), method.most_effort)
 
 
+def graph_sample_size(snapshot: Snapshot) -> int:
+    return min(max(snapshot.live // _ROWS_PER_GRAPH_QUERY, MOST_QUERIES), _MOST_GRAPH_QUERIES)
+
+
 def stored_sample(snapshot: Snapshot, queries: Array | None) -> Array:
-    """The rows that will stand in as queries."""
+    """The rows that will stand in as a graph's queries."""
     suffice = queries is not None and len(queries) >= _FEWEST_TO_TUNE
-    return NO_INTS if suffice else sampled_rows(snapshot, MOST_QUERIES)
+    return NO_INTS if suffice else sampled_rows(snapshot, graph_sample_size(snapshot))
 
 
 def _samples(
@@ -73,14 +81,18 @@ def _samples(
     holds_sample: bool,
     workers: Workers,
 ) -> tuple[_Sample, _Sample]:
+    largest = graph_sample_size(snapshot)
+    size = largest if KINDS[index.kind].effort == "ef_search" else MOST_QUERIES
+    departed = None if departed is None else departed[: len(departed) * size // largest]
+
     def sample(source: Array | int) -> _Sample:
         trial = Trial.prepare(snapshot, source, max(_STRIDES), workers, departed=departed)
         order = np.random.default_rng(0).permutation(len(trial.queries))
         return _Sample(trial, trial.searcher(index, holds_sample), order)
 
     if queries is not None and len(queries) < _FEWEST_TO_TUNE:
-        return sample(MOST_QUERIES), sample(queries)
-    whole = sample(MOST_QUERIES if queries is None else queries)
+        return sample(size), sample(queries)
+    whole = sample(size if queries is None else queries)
     cut = math.ceil(len(whole.members) * _CONFIRMING_SHARE)
     tuning, confirming = whole.members[cut:], whole.members[:cut]
     return _Sample(whole.trial, whole.searcher, tuning), _Sample(

@@ -19,7 +19,7 @@ from vstore.storage.locks import file_lock
 from vstore.storage.manifest import IndexEntry
 from vstore.storage.recovery import rebuild_journal, write_turn
 from vstore.tuning import building
-from vstore.tuning.calibration import MOST_QUERIES
+from vstore.tuning.calibration import graph_sample_size
 from vstore.tuning.following import follow, make_delta
 from vstore.tuning.freshness import Due
 from vstore.tuning.trial import departed_vectors
@@ -58,7 +58,8 @@ def do_round(engine: Engine, find_due: Callable[[Snapshot], Due], workers: Worke
         _renew_delta(engine, name, workers)
     if not (due.compaction or due.indexes):
         return
-    departed = departed_vectors(engine.current(), MOST_QUERIES)
+    snapshot = engine.current()
+    departed = departed_vectors(snapshot, graph_sample_size(snapshot))
     if due.compaction:
         compaction.compact(engine, workers, partial(_reindex, engine.folder, workers, departed))
         _log.info("compacted %s", engine.folder)
