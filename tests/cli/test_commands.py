@@ -42,7 +42,7 @@ def test_help_and_info_import_no_compiler(run, filled):
         command = [sys.executable, "-X", "importtime", "-m", "vstore.cli", *arguments]
         imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
         assert "vstore.cli.stores" in imports
-        assert [name for name in ("numba", "llvmlite", "pyarrow") if name in imports] == []
+        assert [name for name in ("numba", "llvmlite", "pyarrow") if f" {name}\n" in imports] == []
 
 
 def test_the_shell_completes_commands(run):

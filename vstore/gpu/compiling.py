@@ -5,7 +5,7 @@ import functools
 import hashlib
 import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 import numba_cuda
 import numpy as np
@@ -19,6 +19,9 @@ from vstore.gpu.language import Kernel, cu
 
 # A GPU's compute capability.
 Capability = tuple[int, int]
+# Registers are rationed so that a multiprocessor runs this many blocks, which hide each other's
+# waits for memory. An H100 then walks a batch of 1,024 in one wave.
+_RESIDENT_BLOCKS: Final = 8
 
 
 class Binary(NamedTuple):
@@ -38,8 +41,9 @@ def _numba_type(annotation: Any) -> Any:
 
 def to_ptx(kernel: Kernel, capability: Capability) -> str:
     signature = tuple(map(_numba_type, kernel.annotations))
+    bounds = cu.THREADS, _RESIDENT_BLOCKS
     # NUMBA_CUDA_DEBUGINFO would add error handling that only numba's own launcher knows.
-    options = {"cc": capability, "launch_bounds": cu.THREADS, "debug": False, "opt": True}
+    options = {"cc": capability, "launch_bounds": bounds, "debug": False, "opt": True}
     ptx: str = cuda.compile_ptx(kernel.function, signature, **options)[0]
     return ptx
 
@@ -56,7 +60,7 @@ def assemble(ptx: str, capability: Capability) -> Binary:
 def _stamp() -> str:
     """Covers every module that a kernel takes a step or a constant from."""
     package = Path(__file__).parents[1]
-    folders = ("gpu", "kernels", "codes")
+    folders = ("gpu", "kernels", "codes", "graphs")
     sources = sorted(path for folder in folders for path in (package / folder).glob("*.py"))
     digest = hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
     return f"{numba_cuda.__version__} {digest}"
