@@ -7,7 +7,9 @@ import numpy as np
 
 import vstore
 from vstore.indexes.registry import KINDS
+from vstore.kernels.workers import Workers
 from vstore.storage.marker import FORMAT_VERSION
+from vstore.tuning.care import renew_delta
 
 FIXTURE = Path(__file__).parents[1] / "tests" / "fixtures" / f"format-{FORMAT_VERSION}"
 ROWS = 700
@@ -33,6 +35,8 @@ def make_fixture() -> None:
         store.add(ids[-1], VECTORS[-1], METADATA[-1])
         store.delete(ids[2])
         store.update(ids[3], set={"seen": False})
+        # Upkeep would make one only for a large index.
+        renew_delta(store._engine, "ivf_flat", Workers())
     (FIXTURE / "lock.mdb").unlink()
 
 

@@ -43,6 +43,7 @@ def test_each_of_its_indexes_finds_the_nearest_rows(path, kind):
     with vstore.open(path) as store:
         hits = store.search_many(queries, 5, using=kind, effort=40 if KINDS[kind].effort else None)
     assert hits[0].plan.startswith(kind)
+    assert ("for newer rows" in hits[0].plan) == (kind == "ivf_flat")
     assert (hits.distances <= truth * 1.00001).mean() >= 0.9
 
 

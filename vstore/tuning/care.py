@@ -40,7 +40,7 @@ def _reindex(
     return {name: follow(folder, saved, copy, former, departed, workers) for name, saved in indexes}
 
 
-def _renew_delta(engine: Engine, name: str, workers: Workers) -> None:
+def renew_delta(engine: Engine, name: str, workers: Workers) -> None:
     snapshot = engine.unchecked()
     if name in snapshot.indexes:
         delta = make_delta(engine.folder, snapshot.indexes[name], snapshot, workers)
@@ -55,7 +55,7 @@ def do_round(engine: Engine, find_due: Callable[[Snapshot], Due], workers: Worke
     due = find_due(engine.current())
     # These come first, so that searches are quick during the longer work.
     for name in due.deltas:
-        _renew_delta(engine, name, workers)
+        renew_delta(engine, name, workers)
     if not (due.compaction or due.indexes):
         return
     snapshot = engine.current()
