@@ -32,6 +32,10 @@ _SCANNED = (
     "coarse_codes",
     "coarse_factors",
 )
+# Each row is compared with every centre, which past this many rows is most of a build. So from
+# there on the lists grow by a lower power of the rows than their root.
+_MANY_ROWS = 1_000_000
+_LATER_GROWTH = 0.4
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,8 @@ def usual_probes(partitions: int) -> int:
 
 def list_parameters(count: int, shape: Shape, given: Mapping[str, int]) -> dict[str, int]:
     """`partitions`, `probes`, `iterations` and `seed`, as given or as fitted to `count` rows."""
-    fastest = min(round(shape.per_root * math.sqrt(count)), count // shape.least_rows)
+    root = math.sqrt(min(count, _MANY_ROWS)) * max(count / _MANY_ROWS, 1) ** _LATER_GROWTH
+    fastest = min(round(shape.per_root * root), count // shape.least_rows)
     partitions = max(min(given.get("partitions", fastest), count), 1)
     return {
         "partitions": partitions,
