@@ -35,7 +35,6 @@ _LANCE_INDEXES = {
     "IVF_RQ, 5 bits": ("IvfRq", {"num_bits": 5}),
     "IVF_SQ": ("IvfSq", {}),
     "IVF_PQ": ("IvfPq", {"num_sub_vectors": 32}),
-    "IVF_HNSW_SQ": ("IvfHnswSq", {"ef_construction": 100}),
 }
 _REFINEMENTS = (None, 1, 2, 4, 8, 16)
 
@@ -219,7 +218,7 @@ def _lance_settings(folder: Path, corpus: Corpus, partitions: int) -> Iterator[l
         search = _open_lance(folder, probes, refinement)
         return corpus.recall(np.array([search(query) for query in corpus.queries]), K) >= RECALL
 
-    ceiling = max(partitions // 16, 8)
+    ceiling = max(partitions // 16, 16)
     for refinement in _REFINEMENTS:
         if ceiling and reaches(ceiling, refinement):
             low, high = 0, ceiling

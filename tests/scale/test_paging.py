@@ -38,6 +38,7 @@ def outgrow_memory(monkeypatch):
 
 def seem_cold(monkeypatch):
     monkeypatch.setattr(paging, "LEAST_PAGED_BYTES", 0)
+    monkeypatch.setattr(paging, "INDEX_BYTES_PER_SEARCH", 1 << 20)
     monkeypatch.setattr(cache, "cached_share", lambda data: 0)
 
 
@@ -111,17 +112,28 @@ def test_damaged_labels_give_no_row_twice(path, monkeypatch):
 
 @needs_linux
 def test_cold_files_that_fit_are_paged_only_for_a_while(path, monkeypatch):
+    seem_cold(monkeypatch)
+    with vstore.open(path) as store:
+        store.search(QUERIES[0])
+        assert scattered_files(path) >= {".vectors", ".keys", ".index"}
+        store.search_many(QUERIES[:3])
+        store.search(QUERIES[0])
+        assert scattered_files(path) & {".vectors", ".index"} == {".vectors"}
+        store.search_many(QUERIES)
+        store.search(QUERIES[0])
+        assert not scattered_files(path)
+        assert not store._current().checks_hits
+
+
+def test_damage_to_a_cold_index_is_found_once_it_is_read_whole(path, monkeypatch):
     with vstore.open(path) as store:
         file = store._current().indexes["default"].file
     overwrite(file.path, file.offsets["finer"] + 500_000, b"\x55\xaa")
     seem_cold(monkeypatch)
     with vstore.open(path) as store:
-        store.search(QUERIES[0])
-        assert scattered_files(path) >= {".vectors", ".keys", ".index"}
-        store.search_many(QUERIES)
+        assert store.search_many(QUERIES).plan.startswith("ivf_rabitq")
         with pytest.warns(RuntimeWarning, match="fails its checksum"):
             assert "damaged" in store.search(QUERIES[0]).plan
-        assert not scattered_files(path)
 
 
 @needs_linux

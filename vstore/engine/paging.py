@@ -3,10 +3,12 @@
     resident   huge pages, and files of up to 1 GiB are checked whole by the first search
     paged      a fault reads one page, kernels ask for their pages together, and hits are checked
 
-Files that do not fit in memory are paged for good. Files that fit, but are not cached, are paged
-while coded lists are searched, until that has taken about as long as reading them whole.
+A file that does not fit in memory is paged for good. One that fits, but is not cached, is paged
+while coded lists are searched, until that has taken about as long as reading it whole. An index
+is paged only while the vectors are.
 """
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Final
 
 from vstore.engine import saved_index
@@ -18,15 +20,26 @@ from vstore.storage.blocks import BLOCK_BYTES, CheckedBytes
 from vstore.storage.columns import INT_BYTES
 from vstore.storage.manifest import Manifest
 from vstore.storage.memory import free_memory
-from vstore.vectors import CHECKED_BYTES, IN_MEMORY, IS_COLD, IS_PAGED, Array, Vectors
+from vstore.vectors import (
+    CHECKED_BYTES,
+    IN_MEMORY,
+    IS_COLD,
+    IS_INDEX_PAGED,
+    IS_PAGED,
+    Array,
+    Vectors,
+)
 
 if TYPE_CHECKING:
     from vstore.engine.snapshot import Snapshot
 
 # Smaller files are read whole in a moment.
 LEAST_PAGED_BYTES = 64 << 20
-# A search of cold pages takes about as long as reading this much in order.
-BYTES_PER_SEARCH = 1 << 20
+# A search's cold reads take about as long as reading this much of each file in order.
+INDEX_BYTES_PER_SEARCH = 4 << 20
+_VECTOR_BYTES_PER_SEARCH: Final = 1 << 20
+# Beside vectors that do not fit, an index fits if it takes this share of the memory or less.
+_INDEX_SHARE: Final = 1 / 2
 # The kinds whose searches know ahead what they will read.
 _PAGED_KINDS: Final = ("ivf_pq", "ivf_rabitq")
 # What a search and its hits read, a row here and a row there.
@@ -36,23 +49,49 @@ _CACHED_SHARE: Final = 1 / 2
 _QUIET_CALLS: Final = 8
 
 
+@dataclass
+class _Term:
+    """How long a file stays paged."""
+
+    fits: bool = True
+    # How many more searches page it, though it fits. None until it is first judged.
+    searches: int | None = None
+
+    @property
+    def is_paged(self) -> bool:
+        return not self.fits or bool(self.searches)
+
+    def judge(self, file: CheckedBytes, fits: bool, bytes_per_search: int) -> None:
+        self.fits &= fits
+        if self.searches is None:
+            is_cold = cache.cached_share(file.unchecked) < _CACHED_SHARE
+            self.searches = file.extent.length // bytes_per_search if is_cold else 0
+
+    def spend(self, searches: int) -> None:
+        self.searches = max((self.searches or 0) - searches, 0)
+
+
 class Pager:
     """One for a generation's maps. A race among threads costs speed, but never skips a check."""
 
     def __init__(self) -> None:
         self.state = IN_MEMORY.copy()
         self.state[CHECKED_BYTES], self.state[IS_COLD] = BLOCK_BYTES, True
-        # A build reads the same maps in order, so their advice stays.
-        self.serves_build = False
+        self._vectors, self._index = _Term(), _Term()
         self._judged: Manifest | None = None
-        self._fits = True
-        # How many more searches are paged, though the files fit. None until first asked.
-        self._grace: int | None = None
+        self._advises = True
         self._disk_reads = self._quiet_calls = 0
 
+    def serve_build(self) -> None:
+        """A build reads the same maps in order, so their advice stays."""
+        self._advises = False
+        self._vectors.searches = 0
+        # The index being measured is not among the files.
+        self._index.fits = False
+
     def index_data(self, snapshot: "Snapshot", saved: SavedIndex) -> IndexData | None:
-        is_paged = self._prepare(snapshot, saved.entry.kind)
-        return saved.data(is_paged and saved.entry.kind in _PAGED_KINDS)
+        pages_index = self._prepare(snapshot, saved.entry.kind)
+        return saved.data(pages_index and saved.entry.kind in _PAGED_KINDS)
 
     def searched(
         self, snapshot: "Snapshot", index: IndexData | None
@@ -72,48 +111,41 @@ class Pager:
         earlier, self._disk_reads = self._disk_reads, cache.disk_reads()
         self._quiet_calls = self._quiet_calls + 1 if earlier == self._disk_reads else 0
         self.state[IS_COLD] = self._quiet_calls < _QUIET_CALLS
-        self._grace = max((self._grace or 0) - searches, 0)
-        if self._fits and not self._grace:
+        self._vectors.spend(searches)
+        self._index.spend(searches)
+        if not self._vectors.is_paged or self._index.is_paged != self.state.item(IS_INDEX_PAGED):
             snapshot.routes.clear()  # The next search is planned anew.
 
     def _prepare(self, snapshot: "Snapshot", kind: str | None) -> bool:
-        """Whether searches are paged."""
+        """Advises and checks the columns. Returns whether coded lists are paged."""
         if self._judged is not snapshot.manifest:
             self._judge(snapshot)
         if kind not in _PAGED_KINDS:
-            self._grace = 0
-        is_paged, columns = not self._fits or bool(self._grace), snapshot.filed.columns
-        if not self.serves_build:
-            for name in _HIT_COLUMNS:
-                columns[name].advise(is_paged)
-        was_paged, self.state[IS_PAGED] = self.state.item(IS_PAGED), is_paged
-        if was_paged and not is_paged:
-            _start_afresh(snapshot)
+            self._vectors.searches = 0
+        is_paged, columns = self._vectors.is_paged, snapshot.filed.columns
+        pages_index = is_paged and self._index.is_paged
+        if (is_paged, pages_index) != (self.state.item(IS_PAGED), self.state.item(IS_INDEX_PAGED)):
+            self.state[IS_PAGED], self.state[IS_INDEX_PAGED] = is_paged, pages_index
+            snapshot.routes.clear()
+        for name in _HIT_COLUMNS if self._advises else ():
+            columns[name].advise(is_paged)
         if is_paged or columns["vectors"].extent.length > saved_index.CHECKED_WHOLE_BYTES:
             snapshot.checks_hits = True
         else:
             columns["vectors"].read_all()
             columns["keys"].read_all()
             snapshot.checks_hits = False
-        return is_paged
+        return pages_index
 
     def _judge(self, snapshot: "Snapshot") -> None:
-        vectors, indexes = snapshot.filed.columns["vectors"], snapshot.manifest.indexes.values()
-        size = vectors.extent.length + max((entry.file.length for entry in indexes), default=0)
-        is_large = size >= LEAST_PAGED_BYTES
-        if is_large and size > free_memory():
-            self._fits = False
-        if self._grace is None:
-            is_cold = is_large and cache.cached_share(vectors.unchecked) < _CACHED_SHARE
-            self._grace = size // BYTES_PER_SEARCH if is_cold and not self.serves_build else 0
+        vectors = snapshot.filed.columns["vectors"]
+        indexes = filter(None, (saved.file for saved in snapshot.indexes.values()))
+        index = max(indexes, key=lambda file: file.extent.length, default=None)
+        size = vectors.extent.length + (index.extent.length if index else 0)
+        if size >= LEAST_PAGED_BYTES:
+            free = free_memory()
+            self._vectors.judge(vectors, size <= free, _VECTOR_BYTES_PER_SEARCH)
+            if index:
+                fits = size <= free or index.extent.length <= _INDEX_SHARE * free
+                self._index.judge(index, fits, INDEX_BYTES_PER_SEARCH)
         self._judged = snapshot.manifest
-
-
-def _start_afresh(snapshot: "Snapshot") -> None:
-    """Pages that were read one by one stand in the way of huge ones, so they are dropped."""
-    snapshot.routes.clear()
-    indexes = (saved.file for saved in snapshot.indexes.values())
-    paged: list[CheckedBytes] = [file for file in indexes if file and file.is_scattered]
-    for file in (snapshot.filed.columns["vectors"], *paged):
-        file.advise(False)
-        cache.evict(file.unchecked, file.path)

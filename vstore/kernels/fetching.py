@@ -15,7 +15,7 @@ from vstore.kernels.intrinsics import intrinsic
 from vstore.kernels.pointers import WORD, Bytes, Longs, cast, emit_call
 from vstore.kernels.rows import Rows
 from vstore.kernels.topk import row_of
-from vstore.vectors import CHECKED_BYTES, IS_COLD, IS_PAGED, MOST_FETCHED_BYTES
+from vstore.vectors import CHECKED_BYTES, IS_COLD, IS_INDEX_PAGED, IS_PAGED, MOST_FETCHED_BYTES
 
 # Reading a gap this long takes less time than another request.
 _BRIDGED_BYTES: Final = 1 << 14
@@ -51,6 +51,11 @@ def is_paged(rows: Rows) -> bool:
 @step
 def is_cold(rows: Rows) -> bool:
     return is_paged(rows) and rows.paging[IS_COLD] != 0
+
+
+@step
+def is_index_cold(rows: Rows) -> bool:
+    return rows.paging[IS_INDEX_PAGED] != 0 and rows.paging[IS_COLD] != 0
 
 
 @routine

@@ -62,6 +62,9 @@ class CheckedBytes:
         if is_scattered != self.is_scattered:
             self.is_scattered = is_scattered
             cache.advise(self._map, is_scattered, self._huge_pages)
+            if self._huge_pages and not is_scattered:
+                # Pages that were read one by one stand in the way of huge ones.
+                cache.evict(self._map, self.path)
 
     def read(self, start: int, stop: int) -> memoryview:
         if stop > self.extent.length:

@@ -160,7 +160,7 @@ def _checked_vectors(snapshot: Snapshot, workers: Workers) -> Vectors:
 def build_and_save(folder: str, live: Snapshot, request: Request, workers: Workers) -> IndexEntry:
     start, snapshot = time.perf_counter(), live.detached()
     budget = Budget.of(snapshot, request.memory)
-    snapshot.filed.pager.serves_build = True
+    snapshot.filed.pager.serve_build()
 
     def build_kind(kind: str, parameters: Mapping[str, Any]) -> Built:
         budget.require(kind, parameters)
