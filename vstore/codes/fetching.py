@@ -5,24 +5,33 @@ import numpy as np
 from vstore.codes.lists import BLOCK
 from vstore.codes.residuals import FACTORS_PER_BLOCK, Residuals
 from vstore.codes.rounds import Scan, slot_at
-from vstore.kernels.compiler import routine, step
+from vstore.kernels.compiler import routine
 from vstore.kernels.fetching import add_to_span, fetch, no_span
 from vstore.kernels.pointers import Bytes, Longs, cast
-from vstore.kernels.topk import row_of
-
-
-@step
-def _fetch_list(data: Bytes, starts: Longs, block_bytes: int) -> None:
-    fetch(data, starts[0] * block_bytes, starts[1] * block_bytes)
+from vstore.kernels.topk import clear_heap, offer, row_of, sort_heap
 
 
 @routine
-def fetch_lists(coded: Residuals, keys: Longs, count: int) -> None:
+def _fetch_of_lists(data: Bytes, block_bytes: int, starts: Longs, lists: Longs, count: int) -> None:
+    span = no_span()
     for i in range(count):
-        starts = coded.starts + row_of(keys[i])
-        _fetch_list(coded.codes, starts, coded.product.depth * BLOCK)
-        _fetch_list(cast(coded.factors, np.uint8), starts, 4 * FACTORS_PER_BLOCK)
-        _fetch_list(cast(coded.labels, np.uint8), starts, 4 * BLOCK)
+        first, stop = starts[lists[i]], starts[lists[i] + 1]
+        span = add_to_span(data, span, first * block_bytes, (stop - first) * block_bytes)
+    fetch(data, span.start, span.stop)
+
+
+@routine
+def fetch_lists(coded: Residuals, keys: Longs, count: int, scan: Scan) -> None:
+    """In the order of the file, where near lists often lie close together. Before any round."""
+    lists = cast(scan.places, np.int64)
+    clear_heap(lists, count)
+    for i in range(count):
+        offer(lists, count, row_of(keys[i]))
+    sort_heap(lists, count)
+    factors, labels = cast(coded.factors, np.uint8), cast(coded.labels, np.uint8)
+    _fetch_of_lists(coded.codes, coded.product.depth * BLOCK, coded.starts, lists, count)
+    _fetch_of_lists(factors, 4 * FACTORS_PER_BLOCK, coded.starts, lists, count)
+    _fetch_of_lists(labels, 4 * BLOCK, coded.starts, lists, count)
 
 
 @routine

@@ -37,7 +37,7 @@ from vstore.kernels.distances import (
     read_query,
     rescore,
 )
-from vstore.kernels.fetching import is_cold
+from vstore.kernels.fetching import is_index_cold
 from vstore.kernels.finish import REFUSED, finish
 from vstore.kernels.lanes import store
 from vstore.kernels.pointers import Floats, Ints, Longs, prefetch
@@ -83,8 +83,8 @@ def _scan_lists(
     """Bounds the rows of the lists that `keys` names, and returns the number of places."""
     scan, coded, dim = scanned.scan, index.coded, rows.padded_dim
     blocks, size = line_up(scan, coded.starts, keys, probes), coded.product.depth * BLOCK
-    if is_cold(rows):
-        fetch_lists(coded, keys, probes)
+    if is_index_cold(rows):
+        fetch_lists(coded, keys, probes, scan)
     ahead = 1 + _SCAN_LOOKAHEAD_BYTES // size
     look_from(coded, query.working, coded.origin, dim, sight)
     if coded.finer.bits:
@@ -122,7 +122,7 @@ def _refine(
 ) -> None:
     """Narrows this round's bounds by the finer codes, and enlists the rows still in reach."""
     scan, size = scanned.scan, coded.finer.size
-    if is_cold(rows):
+    if is_index_cold(rows):
         fetch_finer(coded, scan, count)
     ahead = min(2 + _FINER_LOOKAHEAD_BYTES // size, count)
     for i in range(-ahead, count):
