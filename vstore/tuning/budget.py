@@ -36,7 +36,8 @@ def _row_bytes(kind: str, parameters: Mapping[str, Any], dim: int) -> int:
     if kind == "sketch":
         return int(parameters.get("nbits", dim) * parameters.get("width", 4) // 4 + 48)
     degree = parameters.get("degree", 2 * parameters.get("max_connections", _USUAL_DEGREE // 2))
-    return int(3 * min(dim, _GRAPH_DIMS) + 12 * degree)
+    # cagra also holds twice its degree in neighbours, and the edges that it keeps of them.
+    return int(3 * min(dim, _GRAPH_DIMS) + (24 if kind == "cagra" else 12) * degree)
 
 
 @dataclass(frozen=True, eq=False)
