@@ -10,9 +10,10 @@ from vstore.metrics import Metric
 
 Array = NDArray[Any]
 
-# The places of a paging state: whether the vectors may be out of memory, and the index too; whether
-# searches have lately read from the disk; and the size of the blocks in which hits are checked.
-IS_PAGED, IS_INDEX_PAGED, IS_COLD, CHECKED_BYTES = range(4)
+# The places of a paging state: whether the vectors may be out of memory; whether searches have
+# lately read from the disk; the size of the blocks in which hits are checked; and that of the
+# blocks in which the index is asked for, or 0 if it is in memory.
+IS_PAGED, IS_COLD, CHECKED_BYTES, INDEX_GRAIN = range(4)
 IN_MEMORY: Final = np.zeros(4, np.int64)
 # Linux may cut short a longer request to read ahead.
 MOST_FETCHED_BYTES: Final = 1 << 17

@@ -8,6 +8,7 @@ while coded lists are searched, until that has taken about as long as reading it
 is paged only while the vectors are.
 """
 
+import mmap
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Final
 
@@ -23,8 +24,8 @@ from vstore.storage.memory import free_memory
 from vstore.vectors import (
     CHECKED_BYTES,
     IN_MEMORY,
+    INDEX_GRAIN,
     IS_COLD,
-    IS_INDEX_PAGED,
     IS_PAGED,
     Array,
     Vectors,
@@ -35,9 +36,11 @@ if TYPE_CHECKING:
 
 # Smaller files are read whole in a moment.
 LEAST_PAGED_BYTES = 64 << 20
-# A search's cold reads take about as long as reading this much of each file in order.
-INDEX_BYTES_PER_SEARCH = 4 << 20
+# Paging a file for a search loses about the time that reading this much of it in order takes.
+INDEX_BYTES_PER_SEARCH = 1 << 18
 _VECTOR_BYTES_PER_SEARCH: Final = 1 << 20
+# Nothing read of an index that fits is wasted, so it is asked for in fewer, larger blocks.
+_GRAIN_OF_FITTING: Final = 1 << 15
 # Beside vectors that do not fit, an index fits if it takes this share of the memory or less.
 _INDEX_SHARE: Final = 1 / 2
 # The kinds whose searches know ahead what they will read.
@@ -113,7 +116,7 @@ class Pager:
         self.state[IS_COLD] = self._quiet_calls < _QUIET_CALLS
         self._vectors.spend(searches)
         self._index.spend(searches)
-        if not self._vectors.is_paged or self._index.is_paged != self.state.item(IS_INDEX_PAGED):
+        if not self._vectors.is_paged or self._index_grain() != self.state.item(INDEX_GRAIN):
             snapshot.routes.clear()  # The next search is planned anew.
 
     def _prepare(self, snapshot: "Snapshot", kind: str | None) -> bool:
@@ -123,9 +126,9 @@ class Pager:
         if kind not in _PAGED_KINDS:
             self._vectors.searches = 0
         is_paged, columns = self._vectors.is_paged, snapshot.filed.columns
-        pages_index = is_paged and self._index.is_paged
-        if (is_paged, pages_index) != (self.state.item(IS_PAGED), self.state.item(IS_INDEX_PAGED)):
-            self.state[IS_PAGED], self.state[IS_INDEX_PAGED] = is_paged, pages_index
+        grain = self._index_grain() if is_paged else 0
+        if (is_paged, grain) != (self.state.item(IS_PAGED), self.state.item(INDEX_GRAIN)):
+            self.state[IS_PAGED], self.state[INDEX_GRAIN] = is_paged, grain
             snapshot.routes.clear()
         for name in _HIT_COLUMNS if self._advises else ():
             columns[name].advise(is_paged)
@@ -135,7 +138,12 @@ class Pager:
             columns["vectors"].read_all()
             columns["keys"].read_all()
             snapshot.checks_hits = False
-        return pages_index
+        return grain > 0
+
+    def _index_grain(self) -> int:
+        if not self._index.fits:
+            return mmap.PAGESIZE
+        return _GRAIN_OF_FITTING if self._index.is_paged else 0
 
     def _judge(self, snapshot: "Snapshot") -> None:
         vectors = snapshot.filed.columns["vectors"]

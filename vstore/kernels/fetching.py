@@ -15,7 +15,7 @@ from vstore.kernels.intrinsics import intrinsic
 from vstore.kernels.pointers import WORD, Bytes, Longs, cast, emit_call
 from vstore.kernels.rows import Rows
 from vstore.kernels.topk import row_of
-from vstore.vectors import CHECKED_BYTES, IS_COLD, IS_INDEX_PAGED, IS_PAGED, MOST_FETCHED_BYTES
+from vstore.vectors import CHECKED_BYTES, INDEX_GRAIN, IS_COLD, IS_PAGED, MOST_FETCHED_BYTES
 
 # Reading a gap this long takes less time than another request.
 _BRIDGED_BYTES: Final = 1 << 14
@@ -55,7 +55,7 @@ def is_cold(rows: Rows) -> bool:
 
 @step
 def is_index_cold(rows: Rows) -> bool:
-    return rows.paging[IS_INDEX_PAGED] != 0 and rows.paging[IS_COLD] != 0
+    return rows.paging[INDEX_GRAIN] != 0 and rows.paging[IS_COLD] != 0
 
 
 @routine
@@ -78,6 +78,13 @@ def add_to_span(data: Bytes, span: Span, start: int, count: int) -> Span:
         return Span(span.start, max(span.stop, start + count))
     fetch(data, span.start, span.stop)
     return Span(start, start + count)
+
+
+@step
+def add_of_index(rows: Rows, data: Bytes, span: Span, start: int, stop: int) -> Span:
+    grain = max(rows.paging[INDEX_GRAIN], 1)
+    first = start & -grain
+    return add_to_span(data, span, first, (stop + grain - 1 & -grain) - first)
 
 
 @step
