@@ -6,22 +6,25 @@ from vstore.codes.lists import BLOCK
 from vstore.codes.residuals import FACTORS_PER_BLOCK, Residuals
 from vstore.codes.rounds import Scan, slot_at
 from vstore.kernels.compiler import routine
-from vstore.kernels.fetching import add_to_span, fetch, no_span
+from vstore.kernels.fetching import add_of_index, fetch, no_span
 from vstore.kernels.pointers import Bytes, Longs, cast
+from vstore.kernels.rows import Rows
 from vstore.kernels.topk import clear_heap, offer, row_of, sort_heap
 
 
 @routine
-def _fetch_of_lists(data: Bytes, block_bytes: int, starts: Longs, lists: Longs, count: int) -> None:
+def _fetch_of_lists(
+    rows: Rows, data: Bytes, block_bytes: int, starts: Longs, lists: Longs, count: int
+) -> None:
     span = no_span()
     for i in range(count):
         first, stop = starts[lists[i]], starts[lists[i] + 1]
-        span = add_to_span(data, span, first * block_bytes, (stop - first) * block_bytes)
+        span = add_of_index(rows, data, span, first * block_bytes, stop * block_bytes)
     fetch(data, span.start, span.stop)
 
 
 @routine
-def fetch_lists(coded: Residuals, keys: Longs, count: int, scan: Scan) -> None:
+def fetch_lists(rows: Rows, coded: Residuals, keys: Longs, count: int, scan: Scan) -> None:
     """In the order of the file, where near lists often lie close together. Before any round."""
     lists = cast(scan.places, np.int64)
     clear_heap(lists, count)
@@ -29,16 +32,16 @@ def fetch_lists(coded: Residuals, keys: Longs, count: int, scan: Scan) -> None:
         offer(lists, count, row_of(keys[i]))
     sort_heap(lists, count)
     factors, labels = cast(coded.factors, np.uint8), cast(coded.labels, np.uint8)
-    _fetch_of_lists(coded.codes, coded.product.depth * BLOCK, coded.starts, lists, count)
-    _fetch_of_lists(factors, 4 * FACTORS_PER_BLOCK, coded.starts, lists, count)
-    _fetch_of_lists(labels, 4 * BLOCK, coded.starts, lists, count)
+    _fetch_of_lists(rows, coded.codes, coded.product.depth * BLOCK, coded.starts, lists, count)
+    _fetch_of_lists(rows, factors, 4 * FACTORS_PER_BLOCK, coded.starts, lists, count)
+    _fetch_of_lists(rows, labels, 4 * BLOCK, coded.starts, lists, count)
 
 
 @routine
-def fetch_finer(coded: Residuals, scan: Scan, count: int) -> None:
+def fetch_finer(rows: Rows, coded: Residuals, scan: Scan, count: int) -> None:
     """Of the present round's places."""
     finer, span = coded.finer, no_span()
     for i in range(count):
         slot = slot_at(scan, scan.places[i])
-        span = add_to_span(finer.codes, span, slot * finer.size, finer.size)
+        span = add_of_index(rows, finer.codes, span, slot * finer.size, (slot + 1) * finer.size)
     fetch(finer.codes, span.start, span.stop)

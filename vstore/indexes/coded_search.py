@@ -84,7 +84,7 @@ def _scan_lists(
     scan, coded, dim = scanned.scan, index.coded, rows.padded_dim
     blocks, size = line_up(scan, coded.starts, keys, probes), coded.product.depth * BLOCK
     if is_index_cold(rows):
-        fetch_lists(coded, keys, probes, scan)
+        fetch_lists(rows, coded, keys, probes, scan)
     ahead = 1 + _SCAN_LOOKAHEAD_BYTES // size
     look_from(coded, query.working, coded.origin, dim, sight)
     if coded.finer.bits:
@@ -123,7 +123,7 @@ def _refine(
     """Narrows this round's bounds by the finer codes, and enlists the rows still in reach."""
     scan, size = scanned.scan, coded.finer.size
     if is_index_cold(rows):
-        fetch_finer(coded, scan, count)
+        fetch_finer(rows, coded, scan, count)
     ahead = min(2 + _FINER_LOOKAHEAD_BYTES // size, count)
     for i in range(-ahead, count):
         if i + ahead < count and scan.lowers[scan.places[i + ahead]] <= into.limit[0]:
