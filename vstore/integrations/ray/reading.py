@@ -14,7 +14,7 @@ from vstore.api import options
 from vstore.api.hits import BatchHits, Hits
 from vstore.api.ids import check_id, check_ids
 from vstore.api.searching import SearchOptions, Where
-from vstore.api.tables import Scan
+from vstore.api.tables import Page, Scan
 from vstore.engine.pages import page_of
 from vstore.engine.planner import DEFAULT_INDEX
 from vstore.engine.rankers import Ranking
@@ -94,9 +94,9 @@ class ShardedReader:
         except BaseException:
             _end_scan(actors, scan)
             raise
-        records = self._pages(scan, tree, dict(zip(shards, starts, strict=True)), left)
-        weakref.finalize(records, _end_scan, actors, scan).atexit = False
-        return Scan(records, self._gathered())
+        pages = self._pages(scan, tree, dict(zip(shards, starts, strict=True)), left)
+        weakref.finalize(pages, _end_scan, actors, scan).atexit = False
+        return Scan(pages, self._gathered())
 
     def search(self, query: ArrayLike, k: int | None = 10, **search_options: Any) -> Hits:
         """`Store.search`, with all of its options."""
@@ -173,7 +173,7 @@ class ShardedReader:
 
     def _pages(
         self, scan: bytes, where: Node | None, starts: dict[int, int], left: int
-    ) -> Iterator[Record]:
+    ) -> Iterator[Page]:
         size = min(_PAGE_VALUES // self.dim, _PAGE_ROWS)
         while starts and left:
             number, wanted, gathered = min(starts), min(size, left), self._gathered()
@@ -181,7 +181,7 @@ class ShardedReader:
             ((parcel, starts[number]),) = self._actors.ask("scan_page", request)
             rows = gathered.add(parcel)
             del parcel
-            yield from map(gathered.record_at, rows)
+            yield gathered, np.array(rows, np.int64)
             left -= len(rows)
             if len(rows) < wanted:
                 del starts[number]

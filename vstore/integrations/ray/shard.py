@@ -6,7 +6,6 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from itertools import islice
 from typing import Any, Final, NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -19,7 +18,7 @@ from vstore.engine.changes import Ids
 from vstore.engine.draft import Draft
 from vstore.engine.edits import MetadataEdit
 from vstore.engine.rankers import ByDistance
-from vstore.engine.selection import walk_matching_rows
+from vstore.engine.selection import next_rows
 from vstore.engine.snapshot import Snapshot
 from vstore.errors import DuplicateIdError, InvalidInputError
 from vstore.filters import Filter
@@ -135,7 +134,7 @@ class Shard:
         """Up to `size` rows, and where the next page starts."""
         if (snapshot := self._scans.get(scan)) is None:
             raise ShardUnavailableError("it restarted during the scan; go on with scan(after=...)")
-        rows = list(islice(walk_matching_rows(snapshot, _filter(where), start), size))
+        rows = next_rows(snapshot, _filter(where), start, size).tolist()
         keys = check_ids(list(map(snapshot.id_at, rows))).keys
         return pack_rows(snapshot, np.array(rows), keys), rows[-1] + 1 if rows else start
 
