@@ -1,5 +1,6 @@
 """Times, on Linux, every call and command beside the fastest peer store or the physical limit."""
 
+import compileall
 import json
 import tempfile
 from collections.abc import Sequence
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import click
 
+import vstore
 from bench.contender import OURS
 from survey.calls import CALLS
 from survey.data import SCENARIOS
@@ -47,6 +49,7 @@ def survey(
     kept = [Figure(*f) for f in json.loads(keep.read_text())] if keep and keep.exists() else []
     figures = {figure[:4]: figure for figure in kept}
     measured: list[Figure] = []
+    compileall.compile_dir(Path(vstore.__file__).parent, quiet=1)  # As installing it would.
     with tempfile.TemporaryDirectory(prefix="vstore-survey-") as scratch:
         limits = measure_limits(Path(scratch))
         for store in stores or FACES:
