@@ -1,27 +1,24 @@
 """Writes a store's rows to a file."""
 
-import itertools
 import logging
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from vstore import formats
+from vstore.api.options import check_filter
 from vstore.api.reading import View, Where
+from vstore.engine.changes import NO_INTS
+from vstore.engine.gathering import ids_at, metadata_at, vectors_at
+from vstore.engine.selection import matching_pages
+from vstore.engine.snapshot import Snapshot
 from vstore.errors import InvalidInputError
-from vstore.formats.batches import (
-    MAX_DICTS,
-    Batch,
-    Contents,
-    Settings,
-    batch_rows,
-    spans,
-)
+from vstore.formats.batches import Contents, Page, Settings
 from vstore.progress import ProgressOption, check_progress
 from vstore.storage.replacing import replacing
+from vstore.vectors import Array
 
 _logger = logging.getLogger(__name__)
 
@@ -35,23 +32,20 @@ def export_view(
 ) -> int:
     """The file appears whole or not at all. Some formats read `view` twice: pass a snapshot."""
     path, report, rows = check_file(file), check_progress(progress), view.count(where)
+    snapshot, compiled = view._current(), check_filter(where)
 
-    def batches() -> Iterator[Batch]:
-        records = view.scan(where)
-        for span in spans(rows, min(batch_rows(view.dim), MAX_DICTS)):
-            part = list(itertools.islice(records, span.stop - span.start))
-            vectors = np.array([record.vector for record in part], view.dtype)
-            yield Batch(
-                vectors.reshape(-1, view.dim),
-                [record.id for record in part],
-                [record.metadata for record in part],
-            )
-            if report:
-                report("exporting", span.stop, rows)
+    def read(columns: Callable[[Snapshot, Array], Any], reported: bool = True) -> Iterator[Any]:
+        done = 0
+        for page in matching_pages(snapshot, compiled) if rows else [NO_INTS]:
+            yield columns(snapshot, page)
+            done += len(page)
+            if report and reported:
+                report("exporting", done, rows)
 
     contents = Contents(
-        batches,
-        lambda: (record.metadata for record in view.scan(where)),
+        partial(read, _page),
+        partial(read, vectors_at),
+        partial(read, metadata_at, reported=False),
         rows,
         view.dim,
         has_text_ids(view),
@@ -63,6 +57,10 @@ def export_view(
         write(draft, contents)
     _logger.info("exported %d rows to %s", rows, path)
     return rows
+
+
+def _page(snapshot: Snapshot, rows: Array) -> Page:
+    return Page(ids_at(snapshot, rows), vectors_at(snapshot, rows), metadata_at(snapshot, rows))
 
 
 def has_text_ids(view: View) -> bool:

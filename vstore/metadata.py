@@ -1,15 +1,20 @@
 """A row's metadata as bytes: checked on the way in, so that it always decodes."""
 
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cached_property, lru_cache
 from itertools import chain
-from operator import length_hint
-from typing import Any
+from operator import attrgetter, itemgetter, length_hint
+from typing import Any, NamedTuple
 
 import msgpack
+import msgspec
 import numpy as np
 
 from vstore.errors import InvalidInputError
+from vstore.vectors import Array
 
 MAX_METADATA_BYTES = 16 << 20
 MAX_DEPTH = 32
@@ -21,6 +26,13 @@ _PLAIN_DEPTH = 4
 _PLAIN_VALUES = 1 << 20
 # A container with more values has their sizes added up before it is packed.
 _FEW_VALUES = 16
+# Fewer rows do not repay a decoder of their own.
+_FEWEST_ALIKE = 256
+_REMEMBERED_DECODERS = 32
+
+# msgspec is twice as fast as msgpack, but it takes types that it cannot bring back, and refuses
+# subclasses. So it decodes, and encodes only what is known to be plain.
+decode_filled = msgspec.msgpack.Decoder().decode
 
 
 class MetadataEncoder:
@@ -142,13 +154,14 @@ def encode_plain_rows(rows: list[Any]) -> list[bytes] | None:
         dicts = [value for value in values if type(value) is dict] if dict in types else []
         lists = [value for value in values if type(value) is list] if list in types else []
         if not dicts and not lists:
-            return _pack_rows(rows)
+            return pack_rows(rows)
     return None
 
 
-def _pack_rows(rows: list[Any]) -> list[bytes] | None:
+def pack_rows(rows: list[Any]) -> list[bytes] | None:
+    """Of dicts that hold only plain types. None if one must be refused."""
     try:
-        encoded = list(map(msgpack.Packer(datetime=True, buf_size=256).pack, rows))
+        encoded = list(map(msgspec.msgpack.Encoder().encode, rows))
     except (OverflowError, ValueError):
         return None
     if max(map(len, encoded)) > MAX_METADATA_BYTES:
@@ -156,13 +169,71 @@ def _pack_rows(rows: list[Any]) -> list[bytes] | None:
     return encoded if all(rows) else [b"" if e == _EMPTY_DICT else e for e in encoded]
 
 
-def decode_many(encoded: bytes | memoryview, count: int) -> list[dict[str, Any]]:
-    """The metadata of `count` rows that have some, lying end to end."""
-    header = msgpack.Packer(buf_size=8).pack_array_header(count)
-    decoded: list[dict[str, Any]] = msgpack.unpackb(header + encoded, timestamp=3)
-    return decoded
-
-
 def decode_metadata(encoded: bytes | memoryview) -> dict[str, Any]:
     """Datetimes come back in UTC."""
-    return msgpack.unpackb(encoded, timestamp=3) if encoded else {}
+    return decode_filled(encoded) if encoded else {}
+
+
+class KeyColumn(NamedTuple):
+    """The values under one key, and the places of the rows that have them."""
+
+    key: str
+    places: Array
+    values: list[Any]
+
+
+def by_key(dicts: list[Any], places: Array) -> list[KeyColumn]:
+    if len(set(map(len, dicts))) == 1:
+        with suppress(KeyError):
+            return [KeyColumn(key, places, list(map(itemgetter(key), dicts))) for key in dicts[0]]
+    pairs: dict[str, list[Any]] = defaultdict(list)
+    for place, mapping in zip(places.tolist(), dicts, strict=True):
+        for key, value in mapping.items():
+            pairs[key] += place, value
+    return [KeyColumn(key, np.array(both[::2]), both[1::2]) for key, both in pairs.items()]
+
+
+class Packed:
+    """The metadata of some rows, encoded and end to end. It decodes by row or by key."""
+
+    def __init__(self, data: bytes | memoryview, sizes: Array) -> None:
+        self._data, self._sizes = data, sizes
+
+    @classmethod
+    def of(cls, encoded: Sequence[bytes | memoryview]) -> "Packed":
+        return cls(b"".join(encoded), np.fromiter(map(len, encoded), np.int64, len(encoded)))
+
+    def __len__(self) -> int:
+        return len(self._sizes)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        """New dicts."""
+        filled: Iterator[dict[str, Any]] = iter(decode_filled(self._as_array()))
+        if self._sizes.all():
+            return filled
+        return (next(filled) if size else {} for size in self._sizes.tolist())
+
+    @cached_property
+    def columns(self) -> list[KeyColumn]:
+        """In the order in which the keys are first met."""
+        places, array = np.flatnonzero(self._sizes), self._as_array()
+        if len(places) >= _FEWEST_ALIKE:
+            # Rows mostly have the keys of the first, and then need no dict each.
+            keys = tuple(decode_filled(self._data[: self._sizes[places[0]]]))
+            with suppress(ValueError, msgspec.ValidationError):
+                rows = _decoder_for(keys).decode(array)
+                values = (list(map(attrgetter(f"_{n}"), rows)) for n in range(len(keys)))
+                return [KeyColumn(key, places, next(values)) for key in keys]
+        return by_key(decode_filled(array), places)
+
+    def _as_array(self) -> bytes:
+        header: bytes = msgpack.Packer(buf_size=8).pack_array_header(np.count_nonzero(self._sizes))
+        return header + self._data
+
+
+@lru_cache(_REMEMBERED_DECODERS)
+def _decoder_for(keys: tuple[str, ...]) -> "msgspec.msgpack.Decoder[Any]":
+    """Of rows with just these keys. A ValueError if one has a quote or a control character."""
+    names = {f"_{number}": key for number, key in enumerate(keys)}
+    row = msgspec.defstruct("Row", list(names), rename=names, forbid_unknown_fields=True, gc=False)
+    return msgspec.msgpack.Decoder(list[row])  # type: ignore[valid-type]

@@ -7,13 +7,15 @@ from typing import Any, overload
 import numpy as np
 
 from vstore.api.tables import TabularBatch, TabularHits
+from vstore.engine.gathering import ids_at
 from vstore.engine.snapshot import Snapshot
 from vstore.kernels.found import distances_of, ids_of, rows_of
-from vstore.metadata import decode_metadata
+from vstore.metadata import decode_filled
 from vstore.records import Id
 from vstore.vectors import Array
 
 _SHOWN_HITS = 10
+_FEW_HITS = 100
 # Gives a row's encoded metadata.
 _Read = Callable[[int], bytes | memoryview]
 
@@ -39,9 +41,11 @@ class Hit:
 
     @property
     def metadata(self) -> dict[str, Any]:
-        if self._metadata is None:
-            self._metadata = decode_metadata(self._read(self._row))
-        return self._metadata
+        metadata = self._metadata
+        if metadata is None:
+            encoded = self._read(self._row)
+            self._metadata = metadata = decode_filled(encoded) if encoded else {}
+        return metadata
 
     @property
     def vector(self) -> Array:
@@ -70,8 +74,7 @@ def _rows_and_distances(found: Array) -> tuple[list[int], list[Any]]:
 
 def _string_ids(found: Array, snapshot: Snapshot) -> Array:
     rows = rows_of(found)
-    names = [snapshot.id_at(row) for row in rows.ravel().tolist()]
-    return np.array(names, object).reshape(rows.shape)
+    return np.fromiter(ids_at(snapshot, rows.ravel()), object, rows.size).reshape(rows.shape)
 
 
 class Hits(TabularHits, Sequence[Hit]):
@@ -112,12 +115,12 @@ class Hits(TabularHits, Sequence[Hit]):
         ids: Iterable[Id]
         if not snapshot.has_names:
             ids = self._found[0].tolist()
-        elif all_filed:
+        elif all_filed and len(rows) <= _FEW_HITS:
             ids = [filed.name_at(row).tobytes().decode() for row in rows]
         else:
-            ids = map(snapshot.id_at, rows)
+            ids = ids_at(snapshot, rows_of(self._found))
         read: _Read = snapshot.encoded_metadata_at
-        if all_filed and not snapshot.tail.revised and not filed.columns["revised"].extent.length:
+        if all_filed and not snapshot.tail.revised and not filed.has_revisions:
             read = filed.strings["metadata"].at
         return map(Hit, ids, distances, scores, rows, repeat(snapshot), repeat(read))
 

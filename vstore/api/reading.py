@@ -1,7 +1,7 @@
 """The read and search calls, which a store and its snapshots share."""
 
-import itertools
 from collections.abc import Callable, Iterable
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -27,9 +27,10 @@ from vstore.api.searching import (
     text_search,
 )
 from vstore.api.tables import Scan
+from vstore.engine.gathering import pages_of, records_at
 from vstore.engine.planner import DEFAULT_INDEX
 from vstore.engine.rankers import within
-from vstore.engine.selection import select, walk_matching_rows
+from vstore.engine.selection import matching_pages, select
 from vstore.engine.snapshot import Snapshot
 from vstore.errors import InvalidInputError
 from vstore.kernels.workers import Workers
@@ -58,8 +59,10 @@ class Getter:
     def get_many(self, ids: Iterable[Id]) -> list[Record | None]:
         """The row of each id, in the same order, with None for a missing one."""
         snapshot = self._current()
-        rows = snapshot.rows_of(check_ids(ids)).tolist()
-        return [None if row < 0 else snapshot.record_at(row) for row in rows]
+        rows = snapshot.rows_of(check_ids(ids))
+        pages = pages_of(snapshot, rows[rows >= 0])
+        found = chain.from_iterable(records_at(snapshot, page) for page in pages)
+        return [None if row < 0 else next(found) for row in rows.tolist()]
 
     def __contains__(self, id: object) -> bool:
         return self._current().row_of(check_id(id)) >= 0
@@ -98,10 +101,9 @@ class View(Getter):
             raise InvalidInputError(
                 f"after must be an id that is stored or lately deleted; got {after!r}"
             )
-        rows = walk_matching_rows(snapshot, compiled, start)
-        if limit is not None:
-            rows = itertools.islice(rows, check_count(limit, "limit", least=0))
-        return Scan(map(snapshot.record_at, rows), snapshot)
+        most = MAX_COUNT if limit is None else check_count(limit, "limit", least=0)
+        pages = matching_pages(snapshot, compiled, start, most)
+        return Scan(zip(repeat(snapshot), pages), snapshot)
 
     def search(
         self,

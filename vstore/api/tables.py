@@ -6,15 +6,21 @@ from typing import Any, Final
 import numpy as np
 
 from vstore.display import html_table
+from vstore.engine.changes import NO_INTS
+from vstore.engine.gathering import RowSource, ids_at, metadata_at, records_at, vectors_at
 from vstore.engine.snapshot import Snapshot
 from vstore.errors import InvalidInputError
 from vstore.extras import require
+from vstore.kernels.found import distances_of, rows_of
 from vstore.records import Record
+from vstore.vectors import Array
 
 _PURPOSE: Final = "a table in memory"
 _SHOWN_ROWS: Final = 20
 
 VectorColumn = str | Sequence[str] | None
+# Some rows, by their numbers in a source.
+Page = tuple[RowSource, Array]
 
 
 def unpack_tables(
@@ -70,20 +76,30 @@ class Tabular:
     def to_arrow(self, *, vectors: bool = True) -> Any:
         """A `pyarrow.Table`."""
         pa = require("pyarrow", _PURPOSE)
-        from vstore.formats import arrow_writing, fields
+        from vstore.formats.arrow_writing import id_column, metadata_columns, vector_column
+        from vstore.formats.fields import FieldPlanner
 
-        rows, extra = self._rows_and_columns()
-        snapshot = self._snapshot
-        columns = {"id": arrow_writing.id_column([row.id for row in rows], snapshot.has_names)}
-        columns |= extra
-        if vectors:
-            matrix = np.array([row.vector for row in rows], snapshot.dtype)
-            columns["vector"] = arrow_writing.vector_column(
-                matrix.reshape(-1, snapshot.manifest.dim)
-            )
-        metadata = [row.metadata for row in rows]
-        plan = fields.plan_fields(metadata, exact=False, fits=lambda key, _: key not in extra)
-        return pa.table(columns | arrow_writing.metadata_columns(plan, metadata))
+        pages, extra = self._pages_and_columns()
+        planner = FieldPlanner(exact=False, fits=lambda key, _: key not in extra)
+
+        def as_table(source: RowSource, rows: Array) -> tuple[Any, Any]:
+            columns = {"id": id_column(ids_at(source, rows), self._snapshot.has_names)}
+            if vectors:
+                columns["vector"] = vector_column(vectors_at(source, rows))
+            metadata = metadata_at(source, rows)
+            fields = planner.plan([metadata])
+            return fields, pa.table(columns | metadata_columns(fields, metadata))
+
+        # A page is laid out for the rows up to it, and again if later ones call for other columns.
+        pages = pages or [(self._snapshot, NO_INTS)]
+        made, final = [as_table(*page) for page in pages], planner.plan()
+        table = pa.concat_tables(
+            table if fields == final else as_table(*page)[1]
+            for page, (fields, table) in zip(pages, made, strict=True)
+        )
+        for place, (name, values) in enumerate(extra.items(), 1):
+            table = table.add_column(place, name, pa.array(values))
+        return table
 
     def to_pandas(self, *, vectors: bool = True) -> Any:
         return self.to_arrow(vectors=vectors).to_pandas()
@@ -96,7 +112,7 @@ class Tabular:
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.to_arrow().__arrow_c_stream__(requested_schema)
 
-    def _rows_and_columns(self) -> tuple[list[Any], dict[str, Any]]:
+    def _pages_and_columns(self) -> tuple[list[Page], dict[str, Array]]:
         raise NotImplementedError
 
 
@@ -105,12 +121,11 @@ class TabularHits(Tabular):
 
     __slots__ = ()
 
-    def _rows_and_columns(self: Any) -> tuple[list[Any], dict[str, Any]]:
-        hits = list(self)
-        return hits, _measures(hits)
+    def _pages_and_columns(self: Any) -> tuple[list[Page], dict[str, Array]]:
+        return [(self._snapshot, rows_of(self._found))], _measures(self)
 
     def _repr_html_(self: Any) -> str:
-        hits = list(self[:_SHOWN_ROWS])
+        hits = self[:_SHOWN_ROWS]
         measures = _measures(hits)
         rows = (
             [hit.id, *(float(values[rank]) for values in measures.values()), hit.metadata]
@@ -126,29 +141,39 @@ class TabularBatch(Tabular):
 
     __slots__ = ()
 
-    def _rows_and_columns(self: Any) -> tuple[list[Any], dict[str, Any]]:
-        hits = [hit for result in self for hit in result]
-        queries = np.repeat(np.arange(len(self)), np.array([len(each) for each in self], int))
-        return hits, {"query": queries, **_measures(hits)}
+    def _pages_and_columns(self: Any) -> tuple[list[Page], dict[str, Array]]:
+        each = [hits._found for hits in self]
+        found = np.concatenate([np.empty((2, 0), np.int64), *each], axis=1)
+        queries = np.repeat(np.arange(len(each)), np.array([hits.shape[1] for hits in each], int))
+        columns = {"query": queries, "distance": distances_of(found)}
+        return [(self._snapshot, rows_of(found))], columns
 
 
-def _measures(hits: Sequence[Any]) -> dict[str, Any]:
+def _measures(hits: Any) -> dict[str, Array]:
     """Only a search for words has scores."""
-    names = ["distance", "score"] if hits and hits[0].score is not None else ["distance"]
-    return {name: np.array([getattr(hit, name) for hit in hits], np.float32) for name in names}
+    scores = {"score": hits.scores} if hasattr(hits, "scores") else {}
+    return {"distance": hits.distances, **scores}
 
 
 class Scan(Tabular, Iterator[Record]):
     """A stream of records. Making a table of it takes those that are left."""
 
-    __slots__ = ("_records", "_snapshot")
+    __slots__ = ("_page", "_pages", "_ready", "_snapshot")
 
-    def __init__(self, records: Iterable[Record], snapshot: Snapshot) -> None:
-        self._records = iter(records)
+    def __init__(self, pages: Iterable[Page], snapshot: Snapshot) -> None:
+        self._pages = iter(pages)
         self._snapshot = snapshot
+        # The page that is being read, and its records that are left, the last first.
+        self._page: Page = snapshot, NO_INTS
+        self._ready: list[Record] = []
 
     def __next__(self) -> Record:
-        return next(self._records)
+        while not self._ready:
+            self._page = next(self._pages)
+            self._ready = records_at(*self._page)[::-1]
+        return self._ready.pop()
 
-    def _rows_and_columns(self) -> tuple[list[Any], dict[str, Any]]:
-        return list(self._records), {}
+    def _pages_and_columns(self) -> tuple[list[Page], dict[str, Array]]:
+        (source, rows), left = self._page, len(self._ready)
+        self._ready = []
+        return [*([(source, rows[-left:])] if left else []), *self._pages], {}

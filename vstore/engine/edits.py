@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from vstore.engine import gathering
 from vstore.engine.changes import Change, Ids
 from vstore.engine.draft import Draft
 from vstore.engine.selection import matching, matching_rows
 from vstore.engine.snapshot import Snapshot
 from vstore.errors import DuplicateIdError
 from vstore.filters import Filter
-from vstore.metadata import encode_metadata
+from vstore.metadata import encode_metadata, pack_rows
 from vstore.vectors import Array
 
 
@@ -23,13 +24,21 @@ class MetadataEdit:
     values: Mapping[str, Any]
     removed: Sequence[str]
 
-    def applied_to(self, snapshot: Snapshot, row: int) -> bytes:
-        if not self.values and not self.removed:
-            return bytes(snapshot.encoded_metadata_at(row))
-        metadata = {**snapshot.metadata_at(row), **self.values}
-        for key in self.removed:
-            metadata.pop(key, None)
-        return encode_metadata(metadata, f"the new metadata of id {snapshot.id_at(row)!r}")
+    def applied_to(self, snapshot: Snapshot, rows: Array) -> list[bytes]:
+        """Each row's new metadata, encoded."""
+        encoded: list[bytes] = []
+        for page in gathering.pages_of(snapshot, rows):
+            dicts = list(gathering.metadata_at(snapshot, page))
+            for metadata in dicts:
+                metadata.update(self.values)
+                for key in self.removed:
+                    metadata.pop(key, None)
+            # What was decoded is plain, so only its size can be refused.
+            encoded += pack_rows(dicts) or [
+                encode_metadata(metadata, f"the new metadata of id {id!r}")
+                for id, metadata in zip(gathering.ids_at(snapshot, page), dicts, strict=True)
+            ]
+        return encoded
 
 
 def insert(
@@ -56,7 +65,8 @@ def revise(draft: Draft, ids: Ids | None, where: Filter | None, edit: MetadataEd
     """Changes metadata alone: the rows keep their numbers, so no index is touched."""
     snapshot = draft.snapshot
     rows = _targets(snapshot, ids, where)
-    revised = {row: edit.applied_to(snapshot, row) for row in rows[rows >= 0].tolist()}
+    rows = rows[rows >= 0]
+    revised = dict(zip(rows.tolist(), edit.applied_to(snapshot, rows), strict=True))
     draft.apply(Change(revised=revised))
     return len(revised)
 
@@ -68,7 +78,7 @@ def replace_vectors(
     targets = _targets(snapshot, ids, where)
     present = targets >= 0
     rows = targets[present]
-    metadata = [edit.applied_to(snapshot, row) for row in rows.tolist()]
+    metadata = edit.applied_to(snapshot, rows)
     blocks = _kept_rows(vectors, present)
     draft.apply(Change(ids.take(np.flatnonzero(present)), blocks, metadata, rows))
     for _ in blocks:  # Bad vectors are refused even where no id was found.
@@ -82,8 +92,8 @@ def _targets(snapshot: Snapshot, ids: Ids | None, where: Filter | None) -> Array
         return matching_rows(snapshot, where)
     rows = snapshot.rows_of(ids)
     if where is not None:
-        passed = list(matching(snapshot, where, rows[rows >= 0].tolist()))
-        rows[~np.isin(rows, passed)] = -1
+        stored = np.flatnonzero(rows >= 0)
+        rows[stored[~matching(snapshot, where, rows[stored])]] = -1
     return rows
 
 

@@ -62,7 +62,7 @@ class Generation:
         self.has_names = manifest.id_kind == "str"
         self.rows = self.columns["keys"].int_count
         self.deleted_count = self.columns["deleted"].int_count
-        self._has_revisions = self.columns["revised"].int_count > 0
+        self.has_revisions = self.columns["revised"].int_count > 0
         # A bitmap, and how many entries of the deleted column it holds.
         self._deleted: tuple[Array, int] = earlier._deleted if earlier else (bitmaps.EMPTY, 0)
         # Likewise, the size of the dead rows' first metadata.
@@ -105,10 +105,14 @@ class Generation:
         return -1
 
     def metadata_at(self, row: int) -> memoryview:
-        if self._has_revisions:
+        if self.has_revisions:
             for revision in self.lookups["revised"].find(row):
                 return self.strings["revisions"].at(revision)
         return self._first_metadata_at(row)
+
+    def last_revisions(self, rows: Array) -> Array:
+        """Each row's place among the revisions, or -1."""
+        return self.lookups["revised"].find_last(rows.astype(np.int64))
 
 
 class Appender:

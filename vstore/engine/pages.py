@@ -5,12 +5,13 @@ in steps that depend on `k` but not on `offset`: each step appends the rows that
 A page is a slice of that sequence, and so never repeats or skips a row.
 """
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, Final
 
 import numpy as np
 
+from vstore.engine.gathering import vectors_at
 from vstore.engine.rankers import Ranker, Ranking
 from vstore.engine.snapshot import Snapshot
 from vstore.filters import Filter
@@ -125,29 +126,32 @@ def _group_leaders(
 def _diverse(snapshot: Snapshot, ranking: Ranking, pool: int, page: Page) -> Array:
     """Maximal marginal relevance. Each page's picks are replaced by as many new candidates."""
     ranking = ranking.take(slice(page.offset + pool))
-    rows, metric = rows_of(ranking.found).tolist(), snapshot.manifest.metric
-    vectors = np.array([snapshot.vector_at(row) for row in rows], np.float64)
-    if metric == "cosine" and rows:
-        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    rows = rows_of(ranking.found)
+    distances_from = _measure_between(vectors_at(snapshot, rows), snapshot.manifest.metric)
     remoteness = distances_of(ranking.found).astype(np.float64)
     if ranking.scores is not None:
         # Scores have no scale in common with distances, so the n-th best takes the n-th distance.
         remoteness[:pool].sort()
         remoteness = np.maximum.accumulate(remoteness)
-    costs = remoteness
+    costs, base = remoteness, (1 - page.diversity) * remoteness
     gaps, picks = np.full(len(rows), np.inf), list[int]()
     for done in range(min(page.offset + page.k, len(rows))):
-        picks.append(int(costs[: pool + done // page.k * page.k].argmin()))
-        gaps = np.minimum(gaps, _distances(vectors, vectors[picks[-1]], metric))
-        costs = (1 - page.diversity) * remoteness - page.diversity * gaps
-        costs[picks] = np.inf
+        picks.append(pick := int(costs[: pool + done // page.k * page.k].argmin()))
+        np.minimum(gaps, distances_from(pick), out=gaps)
+        base[pick] = np.inf
+        costs = base - page.diversity * gaps
     return np.array(picks, np.int64)
 
 
-def _distances(vectors: Array, other: Array, metric: Metric) -> Array:
-    """Under cosine, of unit vectors, and less one."""
-    distances: Array
-    distances = (
-        np.linalg.norm(vectors - other, axis=1) if metric == "euclidean" else -vectors @ other
-    )
-    return distances
+def _measure_between(stored: Array, metric: Metric) -> Callable[[int], Array]:
+    """Gives the distances of all the vectors from one of them. Under cosine, they are less one."""
+    vectors = stored.astype(np.float64)
+    if metric == "euclidean":
+        vectors -= vectors[:1].copy()  # Products of short vectors lose few digits.
+    squares = np.einsum("ij,ij->i", vectors, vectors)
+    if metric == "dot":
+        return lambda one: -(vectors @ vectors[one])
+    if metric == "cosine":
+        scales = squares**-0.5
+        return lambda one: vectors @ vectors[one] * (scales * -scales[one])
+    return lambda one: np.sqrt(np.abs(squares + (squares[one] - 2 * (vectors @ vectors[one]))))

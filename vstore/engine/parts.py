@@ -6,7 +6,6 @@ A part depends on nothing but its range of the column, so losing one loses no da
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
 from typing import TYPE_CHECKING, Final
 
 import numpy as np
@@ -15,8 +14,9 @@ from vstore.engine.tables import TABLES, Documents, TableName
 from vstore.errors import CorruptionError
 from vstore.filters.postings import Table, merge, with_columns
 from vstore.kernels.workers import Workers
+from vstore.metadata import Packed
 from vstore.storage.arrays import ArrayFile, ArrayFileEntry, write_arrays
-from vstore.storage.columns import Column, bounds_of
+from vstore.storage.columns import bounds_of
 from vstore.storage.manifest import Manifest, PartEntry
 
 if TYPE_CHECKING:
@@ -165,19 +165,13 @@ def _ranges(
 def _documents(filed: "Generation", source: str, start: int, stop: int) -> Documents:
     ids: list[str] = []
     if filed.has_names and source == "metadata":
-        ids = _texts_between(filed.columns["names"], filed.columns["names-ends"], start, stop)
+        ids = list(map(bytes.decode, filed.strings["names"].each(np.arange(start, stop))))
     elif filed.has_names:
-        ids = [str(name, "utf-8") for name in _revised_names(filed, start, stop)]
+        ids = list(map(bytes.decode, _revised_names(filed, start, stop)))
     bounds = bounds_of(filed.columns[f"{source}-ends"], start, stop)
     encoded = filed.columns[source].read(int(bounds[0]), int(bounds[-1]))
-    return Documents(encoded, np.diff(bounds), ids)
+    return Documents(Packed(encoded, np.diff(bounds)), ids)
 
 
-def _revised_names(filed: "Generation", start: int, stop: int) -> Iterator[memoryview]:
-    return map(filed.name_at, filed.columns["revised"].ints(start, stop).tolist())
-
-
-def _texts_between(strings: Column, ends: Column, start: int, stop: int) -> list[str]:
-    bounds = bounds_of(ends, start, stop)
-    data = bytes(strings.read(int(bounds[0]), int(bounds[-1])))
-    return [data[a:b].decode() for a, b in pairwise((bounds - bounds[0]).tolist())]
+def _revised_names(filed: "Generation", start: int, stop: int) -> list[bytes]:
+    return filed.strings["names"].each(filed.columns["revised"].ints(start, stop))

@@ -6,29 +6,35 @@ or revised since. A part of `revisions`, and the tail's, name their documents' r
 
 from collections.abc import Callable
 from functools import cached_property
+from itertools import compress
 from typing import Any, Final
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from vstore.engine import bitmaps
+from vstore.engine.gathering import ids_at
 from vstore.engine.generation import Generation
 from vstore.engine.parts import SavedPart
 from vstore.engine.snapshot import Snapshot
 from vstore.engine.tables import TABLES, Documents, TableName
 from vstore.filters import Filter
 from vstore.filters.fields import Field, Fields
-from vstore.filters.matches import Match
+from vstore.filters.matches import NO_DOCS, Match
 from vstore.filters.postings import Kind, Table, with_columns
 from vstore.filters.resolver import resolve
 from vstore.filters.terms import ID_NAME, Batch, name_of, value_table
 from vstore.filters.tree import Path
-from vstore.metadata import decode_metadata
+from vstore.metadata import Packed, decode_metadata
 from vstore.records import Id
 from vstore.vectors import Array
 
 NO_ROW: Final = -1
 _REMEMBERED: Final = 32
+# Costs, in tests of one decoded row: of the tail's postings, and of making a filter's test.
+_TESTS_PER_TABLE: Final = 1000
+_TESTS_PER_ROW: Final = 6
+_TESTS_PER_FILTER: Final = 10
 
 
 def remember(cache: dict[Any, Any], key: object, value: object) -> None:
@@ -91,6 +97,11 @@ class Segment:
             remember(self.memory.matches, where, match)
         return match
 
+    def matching(self, where: Filter) -> Array:
+        """The rows of a segment that lists them, with NO_ROW among them."""
+        assert self.rows is not None
+        return self.rows.take(self.match(where).docs())
+
     def _id_fields(self) -> Fields:
         tables, count = self.memory.tables, self.doc_count
         if "ids" not in tables:
@@ -124,25 +135,49 @@ def _saved_segment(filed: Generation, part: SavedPart) -> Segment:
     return segment
 
 
-def _tail_segment(snapshot: Snapshot) -> list[Segment]:
-    tail, first = snapshot.tail, snapshot.filed.rows
-    rows = [row for row in tail.revised if row < first] + list(range(first, snapshot.rows))
-    rows = [row for row in rows if row not in tail.deleted]
-    if not rows:
-        return []
-    encoded = list(map(snapshot.encoded_metadata_at, rows))
-    ids: list[Any] = list(map(snapshot.id_at, rows))
-    sizes = np.array(list(map(len, encoded)))
-    batches = Documents(b"".join(encoded), sizes, ids if snapshot.has_names else ()).batches()
-    segment = Segment(
-        _Memory(),
-        len(rows),
-        lambda name: with_columns(TABLES[name](batches, len(ids)), len(ids)),
-        None if snapshot.has_names else lambda: np.array(ids, np.int64),
-        lambda doc: (ids[doc], decode_metadata(encoded[doc])),
-    )
-    segment.rows = np.array(rows, np.int32)
-    return [segment]
+class _TailDocuments:
+    """The live rows that the tail added or revised."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        tail, filed = snapshot.tail, snapshot.filed
+        revised = [row for row in tail.revised if row < filed.rows]
+        rows = [*revised, *range(filed.rows, snapshot.rows)]
+        encoded: list[Any] = list(map(tail.revised.get, rows, [b""] * len(revised) + tail.metadata))
+        ids = ids_at(snapshot, np.array(revised, np.int64))
+        ids += map(bytes.decode, tail.names) if snapshot.has_names else tail.keys
+        if tail.deleted:
+            alive = [row not in tail.deleted for row in rows]
+            rows, encoded, ids = (list(compress(each, alive)) for each in (rows, encoded, ids))
+        self.rows: list[int] = rows
+        self._encoded, self._ids, self._has_names = encoded, ids, snapshot.has_names
+        # Postings take as long to make as testing this many rows.
+        self._tests_left = _TESTS_PER_TABLE + _TESTS_PER_ROW * len(rows)
+
+    def matching(self, where: Filter) -> Array:
+        """Many a snapshot sees only one filter, so the rows are tested until postings repay."""
+        self._tests_left -= len(self.rows) + _TESTS_PER_FILTER
+        if self._tests_left < 0:
+            return self.segment.matching(where)
+        passed = map(where.matches, self._ids, self._decoded)
+        return np.fromiter(compress(self.rows, passed), np.int32)
+
+    @cached_property
+    def _decoded(self) -> list[dict[str, Any]]:
+        return list(Packed.of(self._encoded))
+
+    @cached_property
+    def segment(self) -> Segment:
+        ids, encoded = self._ids, self._encoded
+        batches = Documents(Packed.of(encoded), ids if self._has_names else ()).batches()
+        segment = Segment(
+            _Memory(),
+            len(ids),
+            lambda name: with_columns(TABLES[name](batches, len(ids)), len(ids)),
+            None if self._has_names else lambda: np.array(ids, np.int64),
+            lambda doc: (ids[doc], decode_metadata(encoded[doc])),
+        )
+        segment.rows = np.array(self.rows, np.int32)
+        return segment
 
 
 class _Revisions:
@@ -173,7 +208,7 @@ class Segments:
         self.skipped = bitmaps.with_rows(self._filed.skipped, touched)
         self.kept_share = 1 - len(self._filed.skipped_rows) / max(filed.rows, 1)
         self.ranged = [_saved_segment(filed, part) for part in filed.parts["metadata"]]
-        self.listed = _tail_segment(snapshot)
+        self._revised: list[Segment] = []
         if filed.parts["revisions"]:
             rows, outdated = self._filed.rows, filed.lookups["revised"].find_last(touched)
             if (outdated >= 0).any():
@@ -182,11 +217,27 @@ class Segments:
             for part in filed.parts["revisions"]:
                 segment = _saved_segment(filed, part)
                 segment.rows = rows[part.entry.start : part.entry.stop]
-                self.listed.append(segment)
+                self._revised.append(segment)
+        recent = _TailDocuments(snapshot) if tail.keys or tail.revised else None
+        self._recent = [recent] if recent and recent.rows else []
         # How many rows the remembered selections have listed.
         self.rows_listed = 0
         # For other modules: what they have worked out for this snapshot.
         self.memory: dict[Any, Any] = {}
+
+    @property
+    def listed(self) -> list[Segment]:
+        """The segments that name their documents' rows."""
+        return [*(recent.segment for recent in self._recent), *self._revised]
+
+    def listed_rows(self, where: Filter) -> Array:
+        """Those that match, ascending."""
+        if not (self._recent or self._revised):
+            return NO_DOCS
+        found = [recent.matching(where) for recent in self._recent]
+        rows = np.concatenate(found + [segment.matching(where) for segment in self._revised])
+        rows.sort()
+        return rows[rows.searchsorted(np.int32(0)) :]
 
     @cached_property
     def skipped_docs(self) -> list[Array]:

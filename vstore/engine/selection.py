@@ -1,11 +1,12 @@
 """Which rows a filter lets through."""
 
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
-from vstore.engine import bitmaps
+from vstore.engine import bitmaps, gathering
 from vstore.engine.segments import Segments, remember, segments_of
 from vstore.engine.snapshot import Snapshot
 from vstore.filters import Filter
@@ -13,7 +14,8 @@ from vstore.filters.matches import NO_DOCS
 from vstore.kernels.program import ACCEPT, REJECT, Program
 from vstore.vectors import Array
 
-_ROWS_PER_STEP = 4096
+_FIRST_PAGE_ROWS = 256
+_PAGE_GROWTH = 8
 # Bounds the memory of remembered filters.
 _MOST_LISTED_PER_ROW = 8
 
@@ -24,11 +26,7 @@ class Selection:
     def __init__(self, segments: Segments, where: Filter) -> None:
         self._segments = segments
         self._matches = [segment.match(where) for segment in segments.ranged]
-        self._listed = NO_DOCS
-        if segments.listed:
-            found = [s.rows.take(s.match(where).docs()) for s in segments.listed]  # type: ignore[union-attr]
-            rows = np.sort(np.concatenate(found))
-            self._listed = rows[rows.searchsorted(0) :]
+        self._listed = segments.listed_rows(where)
         self._rows: Array | None = None
         self.skipped = segments.skipped
         # About how many rows match.
@@ -100,15 +98,43 @@ def matching_rows(snapshot: Snapshot, where: Filter | None) -> Array:
     return select(snapshot, where).ascending.astype(np.int64)
 
 
-def walk_matching_rows(snapshot: Snapshot, where: Filter | None, start: int) -> Iterator[int]:
-    if where is None:
-        yield from snapshot.walk_live_rows(start)
-        return
-    rows = select(snapshot, where).ascending
-    for first in range(int(rows.searchsorted(np.int32(start))), len(rows), _ROWS_PER_STEP):
-        yield from rows[first : first + _ROWS_PER_STEP].tolist()
+def next_rows(snapshot: Snapshot, where: Filter | None, start: int, most: int) -> Array:
+    """The first `most` matching rows from `start` on, ascending."""
+    if where is not None:
+        rows = select(snapshot, where).ascending
+        return rows[rows.searchsorted(np.int32(start)) :][:most]
+    deleted, width = snapshot.deleted(), most
+    while True:
+        stop = min(start + width, snapshot.rows)
+        rows = bitmaps.rows_outside(deleted, start, stop)
+        if len(rows) >= most or stop == snapshot.rows:
+            return rows[:most]
+        width *= 2
 
 
-def matching(snapshot: Snapshot, where: Filter, rows: Iterable[int]) -> Iterator[int]:
-    """Decodes each row, which suits a write that has named its rows already."""
-    return (row for row in rows if where.matches(snapshot.id_at(row), snapshot.metadata_at(row)))
+def matching_pages(
+    snapshot: Snapshot, where: Filter | None, start: int = 0, limit: int = sys.maxsize
+) -> Iterator[Array]:
+    """The first pages are short, as a reader may want only a few rows."""
+    size, largest = _FIRST_PAGE_ROWS, gathering.page_rows(snapshot)
+    # Held here, since other filters may push it out of the snapshot's memory.
+    rows = None if where is None else next_rows(snapshot, where, start, limit)
+    while limit:
+        size = min(size, largest, limit)
+        if rows is None:
+            page = next_rows(snapshot, None, start, size)
+        else:
+            page, rows = rows[:size], rows[size:]
+        if not len(page):
+            return
+        yield page
+        start, limit, size = page.item(-1) + 1, limit - len(page), size * _PAGE_GROWTH
+
+
+def matching(snapshot: Snapshot, where: Filter, rows: Array) -> Array:
+    """Whether each row matches. It decodes them, which suits a write that has named its rows."""
+    passed: list[bool] = []
+    for page in gathering.pages_of(snapshot, rows):
+        ids, metadata = gathering.ids_at(snapshot, page), gathering.metadata_at(snapshot, page)
+        passed += map(where.matches, ids, metadata)
+    return np.array(passed, bool)

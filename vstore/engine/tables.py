@@ -12,25 +12,21 @@ import numpy as np
 from vstore.filters.postings import KIND_BITS, Kind, Table, grouped, sort_postings
 from vstore.filters.strings import Strings, distinct
 from vstore.filters.terms import ID_NAME, Batch, batches_of, rank_names, value_table
-from vstore.metadata import decode_many
+from vstore.metadata import Packed
 from vstore.text.weights import pack_weights
 from vstore.text.words import split_texts
-from vstore.vectors import Array
 
 TableName = Literal["values", "words"]
 _NO_DOCS: Final = np.empty(0, np.int64)
 
 
 class Documents(NamedTuple):
-    # Encoded, end to end, and the size of each.
-    metadata: bytes | memoryview
-    sizes: Array
+    metadata: Packed
     # String ids; empty for int ids, whose table is quickly made when a filter asks for it.
     ids: Sequence[str]
 
     def batches(self) -> list[Batch]:
-        docs = np.flatnonzero(self.sizes)
-        batches = list(batches_of(decode_many(self.metadata, len(docs)), docs))
+        batches = list(batches_of(self.metadata.columns))
         if self.ids:
             batches.append(Batch(ID_NAME, Kind.TEXT, np.arange(len(self.ids)), self.ids))
         return batches

@@ -7,6 +7,7 @@ Field names and string values are ranks in two sorted lists of strings.
 
 from collections.abc import Sequence
 from enum import IntEnum
+from itertools import pairwise
 from typing import Final, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ KIND_BITS: Final = 4
 _KIND_MASK: Final = (1 << KIND_BITS) - 1
 # A field gets a column if at least one document in this many has it.
 _SPARSEST_COLUMN: Final = 8
+_MOVED_POSTINGS: Final = 1 << 17
 _NO_INTS: Final = np.empty(0, np.int32)
 
 
@@ -93,10 +95,8 @@ def merge(tables: Sequence[Table], doc_counts: Sequence[int]) -> Table:
     firsts = np.flatnonzero(run_firsts(groups) | run_firsts(keys))
 
     sizes = np.concatenate([np.diff(table.term_bounds) for table in tables])
-    positions = positions_in(offsets_of(sizes)[order], sizes[order])
-    shifted = zip(tables, offsets_of(doc_counts), strict=False)
-    docs = np.concatenate([table.docs + shift for table, shift in shifted])
-    weights = np.concatenate([table.weights for table in tables])
+    bounds, targets = offsets_of(sizes[order]), np.empty(len(order), np.int32)
+    targets[order] = bounds[:-1]
     return Table(
         names,
         name_bounds,
@@ -104,10 +104,28 @@ def merge(tables: Sequence[Table], doc_counts: Sequence[int]) -> Table:
         string_bounds,
         *grouped(groups[firsts]),
         keys[firsts],
-        offsets_of(sizes[order])[np.append(firsts, len(order))],
-        docs.take(positions),
-        weights.take(positions) if len(weights) else weights,
+        bounds[np.append(firsts, len(order))],
+        *_moved(tables, offsets_of(doc_counts), targets),
     )
+
+
+def _moved(tables: Sequence[Table], shifts: Array, targets: Array) -> tuple[Array, Array]:
+    """The documents and weights, with each term's starting at its target."""
+    docs = np.empty(sum(len(table.docs) for table in tables), np.int32)
+    weights = np.empty(sum(len(table.weights) for table in tables), np.int32)
+    for table, shift in zip(tables, shifts, strict=False):
+        bounds = table.term_bounds
+        # A piece at a time, as a position takes twice the room of a document.
+        marks = np.arange(0, len(table.docs), _MOVED_POSTINGS, dtype=np.int32)
+        cuts = bounds.searchsorted(marks).tolist()
+        for first, stop in pairwise([*cuts, len(bounds) - 1]):
+            piece = slice(bounds[first], bounds[stop])
+            positions = positions_in(targets[first:stop], np.diff(bounds[first : stop + 1]))
+            docs[positions] = table.docs[piece] + shift
+            if len(weights):
+                weights[positions] = table.weights[piece]
+        targets = targets[len(bounds) - 1 :]
+    return docs, weights
 
 
 def _merge_strings(lists: Sequence[tuple[Array, Array]]) -> tuple[Array, Array, list[Array]]:

@@ -1,12 +1,11 @@
 """Turns decoded metadata into terms, a field at a time."""
 
 import hashlib
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from enum import IntEnum
 from itertools import chain, compress, repeat
-from operator import floordiv, itemgetter, sub
+from operator import floordiv, sub
 from typing import Any, Final, NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ import numpy as np
 from vstore.filters.postings import KIND_BITS, Kind, Table, grouped, sort_postings
 from vstore.filters.strings import Strings, distinct, offsets_of
 from vstore.filters.tree import ID_PATH, Path
+from vstore.metadata import KeyColumn, by_key
 from vstore.vectors import Array
 
 # Longer strings are cut, so that a text is not stored twice. Filters settle those in the rows.
@@ -65,24 +65,11 @@ def float_keys(floats: Array) -> Array:
     return keys
 
 
-def batches_of(metadata: list[Any], docs: Array, parent: bytes = b"") -> Iterator[Batch]:
-    """The values inside the dicts. No filter can name a key that has a dot."""
-    for key, key_docs, values in _by_key(metadata, docs):
+def batches_of(columns: Iterable[KeyColumn], parent: bytes = b"") -> Iterator[Batch]:
+    """No filter can name a key that has a dot."""
+    for key, docs, values in columns:
         if "." not in key:
-            yield from _batches(_child_name(parent, key), values, key_docs, Mark.LIST)
-
-
-def _by_key(dicts: list[Any], docs: Array) -> list[tuple[str, Array, list[Any]]]:
-    if len(set(map(len, dicts))) == 1:
-        try:
-            return [(key, docs, list(map(itemgetter(key), dicts))) for key in dicts[0]]
-        except KeyError:
-            pass
-    pairs: dict[str, list[Any]] = defaultdict(list)
-    for doc, mapping in zip(docs.tolist(), dicts, strict=True):
-        for key, value in mapping.items():
-            pairs[key] += doc, value
-    return [(key, np.array(both[::2]), both[1::2]) for key, both in pairs.items()]
+            yield from _batches(_child_name(parent, key), values, docs, Mark.LIST)
 
 
 def _batches(name: bytes, values: list[Any], docs: Array, list_mark: Mark) -> Iterator[Batch]:
@@ -95,7 +82,7 @@ def _batches(name: bytes, values: list[Any], docs: Array, list_mark: Mark) -> It
     kind = types.pop()
     if kind is dict:
         yield _marks(name, docs, Mark.DICT)
-        yield from batches_of(values, docs, name)
+        yield from batches_of(by_key(values, docs), name)
     elif kind is list:
         yield _marks(name, docs, list_mark)
         if list_mark is Mark.LIST:

@@ -60,7 +60,7 @@ def open_source(path: Path, choices: Choices) -> Source:
 
 def writer_for(path: Path) -> _Writer:
     if _suffix(path) in vecs.COMPONENT_TYPES:
-        return lambda to, rows: vecs.write_vecs_blocks(to, (b.vectors for b in rows.batches()))
+        return lambda to, rows: vecs.write_vecs_blocks(to, rows.vectors())
     if _suffix(path) in fbin.COMPONENT_TYPES:
         return fbin.write_fbin
     return npy.write_npy if holds_only_vectors(path) else _table_format(path)[1]

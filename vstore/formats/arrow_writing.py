@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from vstore.formats.batches import Metadata
 from vstore.formats.fields import Fields, Shape
+from vstore.metadata import Packed
 from vstore.vectors import Array
 
 _TYPES = {
@@ -30,17 +30,22 @@ def vector_column(vectors: Array) -> Any:
     return pa.FixedSizeListArray.from_arrays(pa.array(np.ravel(vectors)), vectors.shape[1])
 
 
-def metadata_columns(fields: Fields, rows: Sequence[Metadata]) -> dict[str, Any]:
+def metadata_columns(fields: Fields, rows: Packed) -> dict[str, Any]:
     shapes = [*fields.shapes.values(), str]
     return {
-        name: pa.array(_as_floats(cells) if shape is float else cells, _arrow_type(shape))
+        name: _column(cells, shape)
         for name, shape, cells in zip(fields.names, shapes, fields.columns(rows), strict=False)
     }
 
 
-def _as_floats(cells: Sequence[float | None]) -> list[float | None]:
-    """Arrow itself refuses to round a large int."""
-    return [cell if cell is None else float(cell) for cell in cells]
+def _column(cells: Sequence[Any], shape: Shape) -> Any:
+    try:
+        return pa.array(cells, _arrow_type(shape))
+    except pa.ArrowInvalid:
+        if shape is not float:
+            raise
+        # Arrow itself refuses to round a large int.
+        return pa.array([cell if cell is None else float(cell) for cell in cells], pa.float64())
 
 
 def _arrow_type(shape: Shape) -> Any:

@@ -5,10 +5,11 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 from vstore.errors import InvalidInputError
 from vstore.formats.json_values import from_json, to_json
+from vstore.metadata import Packed
 from vstore.vectors import Array
 
 # Of vectors, or of the text that they are read from.
@@ -74,12 +75,21 @@ class Source:
     bare_ids: Callable[[int], Iterator[Array]] | None = None
 
 
+class Page(NamedTuple):
+    """Consecutive rows to write."""
+
+    ids: list[Any]
+    vectors: Array
+    metadata: Packed
+
+
 @dataclass(frozen=True)
 class Contents:
-    """The rows to write. Each call of `batches` or `metadata` starts from the first."""
+    """The rows to write. Each call starts from the first, and gives at least one piece."""
 
-    batches: Callable[[], Iterable[Batch]]
-    metadata: Callable[[], Iterable[Metadata]]
+    pages: Callable[[], Iterable[Page]]
+    vectors: Callable[[], Iterable[Array]]
+    metadata: Callable[[], Iterable[Packed]]
     rows: int
     dim: int
     text_ids: bool

@@ -34,6 +34,6 @@ def write_fbin(path: Path, contents: Contents) -> None:
     done = 0
     with path.open("wb") as file:
         file.write(_HEADER.pack(contents.rows, contents.dim))
-        for batch in contents.batches():
-            file.write(cast_exactly(batch.vectors, COMPONENT_TYPES[path.suffix.lower()], done).data)
-            done += len(batch.vectors)
+        for vectors in contents.vectors():
+            file.write(cast_exactly(vectors, COMPONENT_TYPES[path.suffix.lower()], done).data)
+            done += len(vectors)

@@ -4,16 +4,21 @@ A key gets a column if all its values have one shape, and an empty cell there me
 lacks the key. Everything else shares one column of JSON objects.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import chain
+from operator import itemgetter
+from types import NoneType
 from typing import Any, Final
 
 from vstore.formats.batches import Metadata
 from vstore.formats.json_values import to_json
 from vstore.formats.roles import NESTED, has_role
+from vstore.metadata import Packed
 
 _MAX_COLUMNS: Final = 256
-_EXACT_INTS: Final = range(-(2**63), 2**63)
+_LARGEST_INT: Final = 2**63 - 1
 
 # A scalar's type; [shape] for a list; {key: shape} for a dict; None where no value was seen.
 Shape = Any
@@ -31,9 +36,15 @@ class Fields:
     def names(self) -> list[str]:
         return [*self.shapes, *[NESTED] * self.has_nested]
 
-    def columns(self, rows: Sequence[Metadata]) -> list[list[Any]]:
+    def columns(self, rows: Packed) -> list[list[Any]]:
         """The cells under each of `names`."""
-        columns = [[row.get(key) for row in rows] for key in self.shapes]
+        cells: dict[str, list[Any]] = {key: [None] * len(rows) for key in self.shapes}
+        for key, places, values in rows.columns:
+            if key in cells and len(values) == len(rows):
+                cells[key] = values
+            elif key in cells:
+                deque(map(cells[key].__setitem__, places.tolist(), values), 0)
+        columns = list(cells.values())
         return [*columns, list(map(self._nested, rows))] if self.has_nested else columns
 
     def _nested(self, row: Metadata) -> str | None:
@@ -45,39 +56,53 @@ class Fields:
         return to_json(rest) if rest else None
 
 
-def plan_fields(
-    rows: Iterable[Metadata], *, exact: bool, fits: Callable[[str, Shape], bool]
-) -> Fields:
+class FieldPlanner:
     """Unless `exact`, ints may share a column with floats. `fits` may deny a key its column."""
-    shapes: dict[str, Shape] = {}
-    has_nested = False
-    for row in rows:
-        for key, value in row.items():
+
+    def __init__(self, *, exact: bool, fits: Callable[[str, Shape], bool]) -> None:
+        self._exact, self._fits = exact, fits
+        self._shapes: dict[str, Shape] = {}
+        self._has_nested = False
+
+    def plan(self, pages: Iterable[Packed] = ()) -> Fields:
+        """For these rows and all that it was given before."""
+        shapes, exact = self._shapes, self._exact
+        for key, _, values in chain.from_iterable(page.columns for page in pages):
             if key not in shapes and len(shapes) == _MAX_COLUMNS:
-                has_nested = True
+                self._has_nested = True
                 continue
-            has_nested |= value is None and exact
-            shape, known = _shape(value, exact), shapes.get(key)
-            shapes[key] = shape if shape is known else _merged(known, shape, exact)
-    kept = {
-        key: shape
-        for key, shape in shapes.items()
-        if _is_regular(shape) and not has_role(key) and fits(key, shape)
-    }
-    return Fields(kept, has_nested or len(kept) < len(shapes), exact)
+            types = set(map(type, values))
+            self._has_nested |= NoneType in types and exact
+            shapes[key] = _merged(shapes.get(key), _shape(values, types, exact), exact)
+        kept = {
+            key: shape
+            for key, shape in shapes.items()
+            if _is_regular(shape) and not has_role(key) and self._fits(key, shape)
+        }
+        return Fields(kept, self._has_nested or len(kept) < len(shapes), exact)
 
 
-def _shape(value: Any, exact: bool) -> Shape:
-    if isinstance(value, dict):
-        return {key: _shape(item, exact) for key, item in value.items()} or MIXED
-    if isinstance(value, list):
-        shape = None
-        for item in value:
-            shape = _merged(shape, _shape(item, exact), exact)
-        return [shape]
-    if type(value) is int and value not in _EXACT_INTS:
-        return MIXED
-    return None if value is None else type(value)
+def _shape(values: list[Any], types: set[type], exact: bool) -> Shape:
+    """The shape that all the values share."""
+
+    def shape_of(inner: Iterable[Any]) -> Shape:
+        items = list(inner)
+        return _shape(items, set(map(type, items)), exact)
+
+    shape = None
+    for kind in types - {NoneType}:
+        alike: Any = values if len(types) == 1 else [v for v in values if type(v) is kind]
+        own: Shape = kind
+        if kind is list:
+            own = [shape_of(chain.from_iterable(alike))]
+        elif kind is dict:
+            keys = alike[0].keys()
+            is_even = keys and all(map(keys.__eq__, map(dict.keys, alike)))
+            own = {key: shape_of(map(itemgetter(key), alike)) for key in keys} if is_even else MIXED
+        elif kind is int and max(alike) > _LARGEST_INT:
+            own = MIXED
+        shape = _merged(shape, own, exact)
+    return shape
 
 
 def _merged(first: Shape, second: Shape, exact: bool) -> Shape:

@@ -65,12 +65,12 @@ def write_hdf5(path: Path, contents: Contents) -> None:
         ids = file.create_dataset("ids", (rows,), text if contents.text_ids else "i8")
         metadata = file.create_dataset("metadata", (rows,), text)
         done = 0
-        for batch in contents.batches() if rows else ():
-            if contents.text_ids and "\0" in "".join(batch.ids):
+        for page in contents.pages() if rows else ():
+            if contents.text_ids and "\0" in "".join(page.ids):
                 raise InvalidInputError("HDF5 cannot hold an id with a NUL character")
-            span = slice(done, done := done + len(batch.vectors))
-            vectors[span], ids[span] = batch.vectors, batch.ids
-            metadata[span] = list(map(to_json, batch.metadata or ()))
+            span = slice(done, done := done + len(page.vectors))
+            vectors[span], ids[span] = page.vectors, page.ids
+            metadata[span] = list(map(to_json, page.metadata))
 
 
 def _batches(path: Path, choices: Choices) -> Generator[Batch, None, None]:

@@ -12,6 +12,8 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any, Final
 
+import msgspec
+
 
 def _aware_time(text: str) -> datetime:
     time = datetime.fromisoformat(text)
@@ -54,7 +56,15 @@ def _untagged(items: dict[str, Any]) -> Any:
 
 
 _encode = json.JSONEncoder(ensure_ascii=False).encode
-from_json: Final = json.JSONDecoder(object_hook=_untagged).decode
+_decode = json.JSONDecoder(object_hook=_untagged).decode
+
+
+def from_json(text: str) -> Any:
+    """msgspec is twice as fast, but has no hook for tags, and refuses Python's NaN."""
+    if "$" not in text and "\\u0024" not in text:
+        with suppress(msgspec.DecodeError, UnicodeError):
+            return msgspec.json.decode(text)
+    return _decode(text)
 
 
 def to_json(value: object) -> str:

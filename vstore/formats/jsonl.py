@@ -29,8 +29,8 @@ def read_jsonl(path: Path, choices: Choices) -> Source:
 
 def write_jsonl(path: Path, contents: Contents) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
-        for batch in contents.batches():
-            rows = zip(batch.ids, format_vectors(batch.vectors), batch.metadata or (), strict=True)
+        for page in contents.pages():
+            rows = zip(page.ids, format_vectors(page.vectors), page.metadata, strict=True)
             file.writelines(
                 f'{{"{ID}": {to_json(id)}, "{VECTOR}": {vector}, "{NESTED}": {to_json(values)}}}\n'
                 for id, vector, values in rows

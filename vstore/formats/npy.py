@@ -35,7 +35,7 @@ def write_npy(path: Path, contents: Contents) -> None:
     with path.open("wb") as file:
         header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
         npy.write_array_header_1_0(file, header)
-        file.writelines(batch.vectors.tobytes() for batch in contents.batches())
+        file.writelines(vectors.ravel().view(np.uint8).data for vectors in contents.vectors())
 
 
 def _read_header(data: mmap.mmap) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:

@@ -1,6 +1,7 @@
 """Parquet, through pyarrow. The store's settings travel in the schema's metadata."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -13,16 +14,18 @@ from pyarrow import parquet
 from vstore.errors import InvalidInputError
 from vstore.formats import arrow_reading, arrow_writing
 from vstore.formats.batches import (
+    BATCH_BYTES,
     MAX_DICTS,
     Batch,
     Choices,
     Contents,
+    Page,
     Settings,
     Source,
     batch_rows,
     read_ahead,
 )
-from vstore.formats.fields import plan_fields
+from vstore.formats.fields import FieldPlanner
 from vstore.formats.roles import ID, VECTOR, Roles
 from vstore.vectors import Array
 
@@ -55,26 +58,41 @@ def _ids(path: Path, roles: Roles, most: int) -> Iterator[Array]:
 
 
 def write_parquet(path: Path, contents: Contents) -> None:
-    fields = plan_fields(contents.metadata(), exact=True, fits=lambda key, _: key.isprintable())
+    planner = FieldPlanner(exact=True, fits=lambda key, _: key.isprintable())
+    fields = planner.plan(contents.metadata())
 
-    def as_table(batch: Batch) -> Any:
+    def as_table(page: Page) -> Any:
         columns = {
-            ID: arrow_writing.id_column(batch.ids, contents.text_ids),
-            VECTOR: arrow_writing.vector_column(batch.vectors),
-            **arrow_writing.metadata_columns(fields, batch.metadata or ()),
+            ID: arrow_writing.id_column(page.ids, contents.text_ids),
+            VECTOR: arrow_writing.vector_column(page.vectors),
+            **arrow_writing.metadata_columns(fields, page.metadata),
         }
         return pa.table(columns, metadata={_SETTINGS_KEY: contents.settings.encode()})
 
-    tables = map(as_table, contents.batches())
-    first = next(tables)
+    groups = _row_groups(map(as_table, contents.pages()))
+    first, small = next(groups), [ID, *fields.names]
     # Vectors seldom repeat or compress, and trying makes both directions slower.
-    compression = {ID: "snappy", **dict.fromkeys(fields.names, "snappy")}
-    with parquet.ParquetWriter(
-        path, first.schema, use_dictionary=fields.names, compression=compression
-    ) as writer:
-        writer.write_table(first)
-        for table in tables:
-            writer.write_table(table)
+    options = {"use_dictionary": fields.names, "compression": dict.fromkeys(small, "snappy")}
+    with (
+        parquet.ParquetWriter(path, first.schema, write_statistics=small, **options) as writer,
+        ThreadPoolExecutor(1, "vstore-writer") as behind,
+    ):
+        writing = behind.submit(writer.write_table, first)
+        for group in groups:
+            writing.result()
+            writing = behind.submit(writer.write_table, group)
+        writing.result()
+
+
+def _row_groups(tables: Iterable[Any]) -> Iterator[Any]:
+    group = []
+    for table in tables:
+        group.append(table)
+        if sum(member.nbytes for member in group) >= BATCH_BYTES:
+            yield pa.concat_tables(group)
+            group = []
+    if group:
+        yield pa.concat_tables(group)
 
 
 @contextmanager

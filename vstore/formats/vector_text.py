@@ -1,9 +1,12 @@
 """A vector as one piece of text."""
 
 import re
+import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Final
 
+import msgspec
 import numpy as np
 
 from vstore.errors import InvalidInputError
@@ -17,6 +20,10 @@ _START: Final = re.compile(
 )
 _BARE_COMMA: Final = re.compile(r"\d,\d")
 _SPACED: Final = re.compile(r"\d,?\s+-?\d")
+_FRACTION_BITS: Final = 23
+# For each exponent of a float32, the least power of ten that puts its neighbours 2 or more apart.
+_SCALES: Final = 10.0 ** np.ceil((151 - np.arange(256).clip(1, 151)) * np.log10(2))
+_read_json_numbers: Final = msgspec.json.Decoder(list[float]).decode
 
 
 def looks_like_vector(value: object) -> bool:
@@ -27,6 +34,9 @@ def looks_like_vector(value: object) -> bool:
 
 def parse_vector(text: str) -> Array:
     """Reads numbers as JSON, Python, NumPy, PyTorch and PostgreSQL print them."""
+    if text.startswith("[") and "." in text:
+        with suppress(msgspec.DecodeError, UnicodeError):
+            return as_vector(_read_json_numbers(text))
     body = text
     if "(" in body:
         call = _CALL.fullmatch(body)
@@ -58,6 +68,8 @@ def as_vector(value: object) -> Array:
         return parse_vector(value)
     if not isinstance(value, list) or not value:
         raise InvalidInputError(f"expected a vector; got {value or 'nothing'!s:.60}")
+    with suppress(struct.error, OverflowError):  # Four times as fast, but takes no text.
+        return np.frombuffer(struct.pack(f"{len(value)}d", *value))
     try:
         return np.fromiter(map(float, value), np.float64, len(value))
     except (ValueError, TypeError, OverflowError):
@@ -74,8 +86,8 @@ def _is_number(value: object) -> bool:
 
 
 def format_vectors(vectors: Array) -> Iterator[str]:
-    """JSON lists. Nine digits bring any float32 back exactly."""
-    template = f"[{', '.join(['%.9g'] * vectors.shape[1])}]"
-    for vector in vectors.tolist():
-        # JSON reads -0 as an int, which has no sign.
-        yield (template % tuple(vector)).replace("-0,", "-0.0,").replace("-0]", "-0.0]")
+    """JSON lists, with just enough digits to bring any float32 back exactly."""
+    singles = vectors.astype(np.float32, copy=False)
+    scales = _SCALES.take(singles.view(np.uint32) >> _FRACTION_BITS & 0xFF)
+    rounded = np.rint(singles * scales) / scales
+    return (msgspec.json.encode(vector.tolist()).decode() for vector in rounded)

@@ -1,12 +1,13 @@
 """Append-only files, each with its checksums in a second file beside it."""
 
+import ctypes
 import struct
 
 import numpy as np
 
 from vstore.errors import CorruptionError
 from vstore.storage import files
-from vstore.storage.blocks import SUM_BYTES, BlockWriter, CheckedBytes, Extent
+from vstore.storage.blocks import BLOCK_BYTES, SUM_BYTES, BlockWriter, CheckedBytes, Extent
 from vstore.vectors import Array
 
 SUMS_SUFFIX = ".sums"
@@ -46,6 +47,31 @@ class Column(CheckedBytes):
         end = self.extent.length if stop is None else stop * INT_BYTES
         return np.frombuffer(self.read(start * INT_BYTES, end), "<i8")
 
+    def ints_at(self, positions: Array) -> Array:
+        self.check_offsets(positions.astype(np.int64) * INT_BYTES)
+        values: Array = self.unchecked.view("<i8")[positions]
+        return values
+
+    def check_spans(self, starts: Array, stops: Array) -> None:
+        """Afterwards, each span is known to lie within the column."""
+        if not len(starts):
+            return
+        if starts.min() < 0 or stops.max() > self.extent.length:
+            raise CorruptionError(f"{self.path} ends at {self.extent.length}; expected more bytes")
+        starts, stops = _runs(starts, stops)
+        long = stops - starts > BLOCK_BYTES
+        for start, stop in zip(starts[long].tolist(), stops[long].tolist(), strict=True):
+            self.read(start, stop)
+        filled = starts < stops
+        self.check_offsets(np.concatenate([starts[filled], stops[filled] - 1]))
+
+
+def _runs(starts: Array, stops: Array) -> tuple[Array, Array]:
+    """Joins each span to the next if that begins where it ends. There is at least one."""
+    apart = np.ones(len(starts) + 1, bool)
+    np.not_equal(starts[1:], stops[:-1], out=apart[1:-1])
+    return starts[apart[:-1]], stops[apart[1:]]
+
 
 def bounds_of(ends: Column, start: int, stop: int) -> Array:
     """Where each string of a range starts, and then where the last one ends."""
@@ -72,6 +98,28 @@ class StringColumn:
         middle = position * INT_BYTES
         pair = self._ends.read(middle - INT_BYTES, middle + INT_BYTES)
         return self._strings.read(*_TWO_INTS.unpack(pair))
+
+    def each(self, positions: Array) -> list[bytes]:
+        return self._copies(*self._checked_spans(positions))
+
+    def joined(self, positions: Array) -> tuple[bytes, Array]:
+        """At least one string, end to end, and the size of each."""
+        starts, stops = self._checked_spans(positions)
+        return b"".join(self._copies(*_runs(starts, stops))), stops - starts
+
+    def _checked_spans(self, positions: Array) -> tuple[Array, Array]:
+        if not self._bytes:
+            return (nothing := np.zeros(len(positions), np.int64)), nothing
+        stops = self._ends.ints_at(positions)
+        starts = np.where(positions > 0, self._ends.ints_at(np.maximum(positions - 1, 0)), 0)
+        self._strings.check_spans(starts, stops)
+        return starts, stops
+
+    def _copies(self, starts: Array, stops: Array) -> list[bytes]:
+        """A pointer's slices are bytes, where a memoryview's would each need a second object."""
+        chars = self._strings.unchecked.ctypes.data_as(ctypes.POINTER(ctypes.c_char))
+        spans = zip(starts.tolist(), stops.tolist(), strict=True)
+        return [chars[start:stop] for start, stop in spans]  # type: ignore[misc]
 
     def spans(self, positions: Array) -> tuple[Array, Array, Array]:
         """Where each string starts and stops, and whether it is sound. Damage raises nothing."""
