@@ -3,6 +3,7 @@ import pytest
 
 import vstore
 from vstore.engine.curves import rung_for
+from vstore.tuning import choosing
 
 RNG = np.random.default_rng(0)
 MIXING = RNG.standard_normal((20, 48))
@@ -96,7 +97,7 @@ def test_evaluate_is_not_flattered_by_stored_rows(store):
     [
         ({}, "qgraph"),
         ({"expected_queries": 100}, "flat"),
-        ({"expected_queries": 20_000}, "ivf_flat"),
+        ({"expected_queries": 20_000}, "ivf_rabitq"),
         ({"expected_queries": 20_000, "batch": 1024}, "flat"),
         ({"recall": 1}, "flat"),
     ],
@@ -158,3 +159,20 @@ def test_recall_holds_for_queries_about_deleted_clusters(tmp_path, kind):
         assert recalls()[is_about_deleted].mean() >= 0.93
         store.maintain()
         assert recalls().mean() >= 0.95
+
+
+@pytest.mark.parametrize("slower", ["qgraph", "ivf_rabitq"])
+def test_auto_races_lists_against_a_graph_on_islands(tmp_path, monkeypatch, slower):
+    rng = np.random.default_rng(3)
+    points = rng.normal(0, 5, (200, 16))[rng.integers(200, size=21_000)]
+    timed, measure = [], choosing._seconds_to_search
+
+    def handicapped(snapshot, built, recall):
+        timed.append(built.index.kind)
+        return measure(snapshot, built, recall) + 1000 * (built.index.kind == slower)
+
+    monkeypatch.setattr(choosing, "_seconds_to_search", handicapped)
+    with vstore.open(tmp_path, dim=16) as store:
+        store.add(range(len(points)), points + rng.standard_normal(points.shape))
+        assert store.build().kind != slower
+    assert timed == ["qgraph", "ivf_rabitq"]

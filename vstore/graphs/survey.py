@@ -32,6 +32,11 @@ def _radii(rows: Rows, numbers: Array, workers: Workers) -> Array:
     return np.sqrt(distances) if rows.metric == COSINE else distances
 
 
+def is_hard_to_walk(rows: int, degree: int, thinning: int) -> bool:
+    """Whether the survey that gave these settings found crowds or islands."""
+    return rows >= _MANY_ROWS and (degree, thinning) != (_DEGREE, THINNING)
+
+
 def survey(rows: Rows, numbers: Array, workers: Workers) -> tuple[int, int]:
     """The degree and the thinning that suit the numbered rows."""
     if len(numbers) < _MANY_ROWS:

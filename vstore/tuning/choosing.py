@@ -3,7 +3,6 @@
 The times below are rough, in nanoseconds on one core. Only their ratios matter.
 """
 
-import itertools
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -22,9 +21,11 @@ from vstore.tuning.budget import Budget
 
 # With no number given, an index is taken to serve this many queries for each row.
 _QUERIES_PER_ROW: Final = 1000
-# A graph that needs a wider beam than this may have been wrecked by hubs, so lists are tried too.
+# A graph that needs a wider beam than this may have been wrecked by hubs.
 _SUSPECT_WIDTH: Final = 400
-_TIMED_QUERIES: Final = 64
+_TIMED_QUERIES, _TIMINGS = 128, 3
+# A graph follows writes and filters better, so lists must be this much faster to replace it.
+_CLEAR_WIN: Final = 1.1
 # Beside its code, a row in a list has about this many bytes of its own.
 _LIST_ROW_BYTES: Final = 24
 _SMALLEST_NODE_BYTES: Final = 196
@@ -62,16 +63,15 @@ def _options(rows: int, dim: int, batch: int, room: float) -> Iterator[_Option]:
         4000 * (1 + rows**0.5 / 200),
         _SMALLEST_NODE_BYTES,
     )
-    listing, probing = rows * (2000 + 20 * dim), 6000 + rows**0.5 * (40 + 0.2 * dim)
-    yield _Option("ivf_flat", {}, listing, probing, dim)
-    yield _Option("ivf_rabitq", {"bits": 4}, 1.2 * listing, 1.1 * probing, 5 * dim / 8)
-    yield _Option("ivf_rabitq", {"bits": 1}, 1.2 * listing, 1.5 * probing, dim / 8)
+    listing, probing = rows * (2000 + 20 * dim), 6000 + rows**0.5 * (25 + 0.03 * dim)
+    yield _Option("ivf_rabitq", {"bits": 4}, listing, probing, 5 * dim / 8)
+    yield _Option("ivf_rabitq", {"bits": 1}, listing, 1.5 * probing, dim / 8)
     parts = -(-dim // 2)
     while parts:
         if parts / 2 + _LIST_ROW_BYTES <= room or parts == 1:
-            slowing = dim / parts
+            slowing = 0.4 + 0.4 * dim / parts
             yield _Option(
-                "ivf_pq", {"subquantizers": parts}, 1.5 * listing, slowing * probing, parts / 2
+                "ivf_pq", {"subquantizers": parts}, 1.2 * listing, slowing * probing, parts / 2
             )
         parts //= 2
 
@@ -81,13 +81,22 @@ def _seconds_to_search(snapshot: Snapshot, built: Built, recall: float) -> float
     if rung is None and built.index.kind != "flat":
         return math.inf
     live = snapshot.live_rows()
-    rows = live[:: 1 + len(live) // _TIMED_QUERIES]
-    queries = snapshot.vectors(checked=False).take(rows).astype(np.float32)
-    search = searcher_for(snapshot, built.index).many
-    search(queries[:1], USUAL_K, 0, Workers())  # Keeps compilation out of the timing.
-    start = time.perf_counter()
-    search(queries, USUAL_K, rung.effort if rung else 0, Workers())
-    return time.perf_counter() - start
+    search, seconds = searcher_for(snapshot, built.index).many, []
+    for rows in np.random.default_rng(0).choice(live, (_TIMINGS, _TIMED_QUERIES)):
+        queries = snapshot.vectors(checked=False).take(rows).astype(np.float32)
+        start = time.perf_counter()
+        search(queries, USUAL_K, rung.effort if rung else 0, Workers())
+        seconds.append(time.perf_counter() - start)
+    return min(seconds)
+
+
+def _may_lose_to_lists(graph: Built, recall: float) -> bool:
+    from vstore.graphs.survey import is_hard_to_walk  # Loads numba, which only a build needs.
+
+    index, rung = graph.index, rung_for(graph.curve, recall, USUAL_K)
+    if rung is None or rung.effort > _SUSPECT_WIDTH:
+        return True
+    return is_hard_to_walk(index.rows, index.parameters["degree"], index.facts["thinning"])
 
 
 def choose(
@@ -119,8 +128,9 @@ def choose(
             f"no index of {rows:,} rows for recall {recall:g} fits max_bytes={most_bytes:,}"
             f"{memory}; allow more, or search without an index"
         )
-    rung = rung_for(best.curve, recall, USUAL_K)
-    if best.index.kind != "qgraph" or (rung and rung.effort <= _SUSPECT_WIDTH):
+    if best.index.kind != "qgraph" or not _may_lose_to_lists(best, recall):
         return best
-    both = [best, *itertools.islice(fitting, 1)]
-    return min(both, key=lambda built: _seconds_to_search(snapshot, built, recall))
+    if (rival := next(fitting, None)) is None:
+        return best
+    own, rivals = (_seconds_to_search(snapshot, built, recall) for built in (best, rival))
+    return rival if _CLEAR_WIN * rivals < own else best
