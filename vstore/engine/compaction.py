@@ -120,7 +120,7 @@ class Copy:
     def move_in(self, last: Manifest, indexes: Mapping[str, IndexEntry]) -> Manifest:
         """The manifest to commit after `last`. The caller holds the write lock."""
         move_files(self._work, self._folder, sorted(self._manifest.files()))
-        undropped = {name: indexes[name] for name in last.indexes}
+        undropped = {name: indexes[name] for name in last.indexes if name in indexes}
         return replace(self._manifest, indexes=undropped, attrs=last.attrs)
 
     def _numbers_here(self, rows: Array) -> Array:

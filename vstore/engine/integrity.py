@@ -32,6 +32,9 @@ class Findings:
     def all_problems(self) -> list[str]:
         return [self.journal_problem] if self.journal_problem else list(self.problems.values())
 
+    def all_indexes(self) -> list[str]:
+        return list(dict.fromkeys(self.index_names.values()))
+
     def damaged_indexes(self) -> list[str]:
         names = self.index_names
         return list(dict.fromkeys(names[file] for file in self.problems if file in names))

@@ -84,6 +84,11 @@ class Manifest:
         kept = {n: d for n, d in self.deltas.items() if indexes.get(n) is self.indexes[n]}
         return replace(self, indexes=indexes, deltas=kept)
 
+    def unindexed(self) -> "Manifest":
+        """For indexes that may know of undone writes: each keeps its settings, but no row."""
+        emptied = {n: replace(e, rows=0, covered=0, curve=[]) for n, e in self.indexes.items()}
+        return self.with_indexes(emptied)
+
     def index_files(self) -> list[tuple[str, ArrayFileEntry]]:
         """Each with the name of its index."""
         return [(name, e.file) for name, e in (*self.indexes.items(), *self.deltas.items())]

@@ -74,10 +74,11 @@ def rebuild_journal(folder: str) -> list[str]:
     noted = marker.finished()[0] if marker else 0
     last, manifest, tail, is_whole = _rescue(folder)
     commit, work = max(noted, last) + _COMMIT_LEAP, new_work_folder(folder)
-    write_first_commit(work, commit, manifest, tail)
+    has_lost = not is_whole or last < noted
+    write_first_commit(work, commit, manifest.unindexed() if has_lost else manifest, tail)
     write_marker(os.path.join(work, MARKER_FILE))
     notes = []
-    if not is_whole or last < noted:
+    if has_lost:
         notes.append(
             f"the writes after the last large one were kept in {DATA_FILE}: {len(tail)} of them "
             f"could be read, and any later ones are undone{_keep_copy(folder)}"
