@@ -135,7 +135,7 @@ class Pager:
         if is_paged or columns["vectors"].extent.length > saved_index.CHECKED_WHOLE_BYTES:
             snapshot.checks_hits = True
         else:
-            columns["vectors"].read_all()
+            snapshot.vectors(checked=True)  # A delta's build checks only its own rows.
             columns["keys"].read_all()
             snapshot.checks_hits = False
         return grain > 0
