@@ -1,6 +1,7 @@
 """What `verify`, `repair` and `backup` say and do about each kind of damage."""
 
 import os
+from contextlib import suppress
 
 import msgpack
 import numpy as np
@@ -129,6 +130,45 @@ def test_a_lost_lmdb_is_made_again_up_to_the_last_large_write(path):
     assert "undone" in note
     with vstore.open(path) as store:
         assert (len(store), store.verify().ok) == (3000, True)
+
+
+@pytest.mark.parametrize("is_cut_short", [False, True])
+@pytest.mark.parametrize("undone", ["add", "delete"])
+def test_no_index_remembers_the_writes_that_a_repair_undoes(tmp_path, undone, is_cut_short):
+    def interrupt(phase, *_):
+        if is_cut_short and phase == "saving":
+            raise KeyboardInterrupt
+
+    with vstore.open(tmp_path, dim=DIM) as store:
+        store.add(range(2900), VECTORS[:2900])
+        store.add(range(-50, 0), VECTORS[:50] + 1) if undone == "add" else store.delete(range(50))
+        store.build("ivf_flat", probes=2, upkeep="manual")
+    (tmp_path / "data.mdb").unlink()
+    with suppress(KeyboardInterrupt):
+        assert vstore.repair(tmp_path, progress=interrupt).rebuilt_indexes == ["default"]
+    with vstore.open(tmp_path) as store:
+        assert store.info().indexes["default"].rows == (0 if is_cut_short else 2900)
+        store.add(range(2900, 3000), VECTORS[2900:])
+        assert store.search_many(VECTORS, 1).ids.ravel().tolist() == list(range(3000))
+        store.maintain()
+        assert store.search(VECTORS[0]).plan == "ivf_flat index, probes=2"
+
+
+@pytest.mark.parametrize("lost", ["0.vectors", "*.index"])
+def test_an_index_past_its_limits_does_not_stop_a_repair(tmp_path, lost):
+    with vstore.open(tmp_path, dim=DIM) as store:
+        store.add(range(100), VECTORS[:100])
+        store.build("ivf_flat", memory=2**20, upkeep="manual")
+        store.build("flat", name="other", upkeep="manual")
+        store.add(range(100, 9000), np.tile(VECTORS, (3, 1))[100:])
+    for file in tmp_path.glob(lost):
+        os.truncate(file, file.stat().st_size - 1)
+    done = vstore.repair(tmp_path)
+    assert done.rebuilt_indexes == ["other"]
+    assert "'default' is dropped" in done.notes[0]
+    with vstore.open(tmp_path) as store:
+        assert (list(store.info().indexes), store.verify().ok) == (["other"], True)
+        assert len(store) == 9000 - len(done.set_aside) > 8900
 
 
 def test_a_damaged_tail_keeps_the_writes_before_it_and_stops_other_handles(path):
