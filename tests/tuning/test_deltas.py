@@ -97,6 +97,15 @@ def test_a_close_leaves_the_index_alone_until_the_delta_is_large(tmp_path):
     assert len(index_files(tmp_path) - built) == len(index_files(tmp_path)) == 1
 
 
+def test_making_a_delta_reads_no_older_vector(tmp_path):
+    grown(tmp_path, BUILT).close()
+    with open(tmp_path / "0.vectors", "r+b") as vectors:
+        vectors.write(b"damage")
+    with vstore.open(tmp_path) as store:
+        add(store, BUILT, FEW)
+    assert len(index_files(tmp_path)) == 2
+
+
 def test_equal_rows_come_in_write_order(tmp_path):
     grown(tmp_path, BUILT, ef_search=30).close()
     with vstore.open(tmp_path) as store:
@@ -133,3 +142,12 @@ def test_a_delta_is_backed_up_verified_and_repaired(tmp_path, is_missing):
         assert recall(store.search_many(QUERIES), np.arange(FEW)) >= 0.95
     assert vstore.repair(tmp_path / "copy").rebuilt_indexes == ["default"]
     assert vstore.verify(tmp_path / "copy").ok
+
+
+@pytest.mark.parametrize("kept", [0, 20])
+def test_lists_whose_rows_were_replaced_are_passed_over(tmp_path, monkeypatch, kept):
+    with grown(tmp_path, BUILT, "ivf_rabitq", upkeep="manual") as store:
+        store.upsert(range(kept, BUILT), ROWS[kept:BUILT])
+        # They would have to find thousands of hits for each one that lives.
+        monkeypatch.setattr("vstore.indexes.searcher.among_dead", pytest.fail)
+        assert recall(store.search_many(QUERIES), np.arange(BUILT)) == 1

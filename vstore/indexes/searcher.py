@@ -54,7 +54,7 @@ class Searcher:
     ) -> None:
         self._rows = rows_for(vectors, ids, excluded)
         self.pinned = pin(self._rows)
-        self._matches = matches
+        self._matches = self._indexed_matches = matches
         self.method = SCAN
         self.newer_rows = 0
         # How many indexed rows a search must meet for each one that it may return.
@@ -64,8 +64,8 @@ class Searcher:
                 _methods[index] = implementation(index.kind).method(index, vectors)
             self.method = _methods[index]
             self.newer_rows = len(vectors) - index.covered
-            indexed_matches = matches - len(allowed_rows(self._rows, index.covered))
-            self._dilution = index.rows / max(indexed_matches, 1)
+            self._indexed_matches -= len(allowed_rows(self._rows, index.covered))
+            self._dilution = index.rows / max(self._indexed_matches, 1)
         self.all_rows = len(vectors) - vectors.first
         self.is_graph = isinstance(self.method.index.source, GraphIndex)
         self.index = index
@@ -140,11 +140,15 @@ class Searcher:
         return call
 
     def _kernel(self, method: Method, hits: int) -> Any:
-        if self._dilution == 1 or method.knob != "probes":
+        if not (met := self._met_among_dead(method, hits)):
             return method.search.unchecked
         everything = pin(self._rows._replace(excluded_bytes=0))
-        met = math.ceil(rows_to_meet(hits, self._dilution))
         return among_dead(method.search.unchecked, everything, met)
+
+    def _met_among_dead(self, method: Method, hits: int) -> int:
+        """How many rows lists must find before the dead are dropped; 0 for any other search."""
+        is_among_dead = self._dilution > 1 and method.knob == "probes"
+        return math.ceil(rows_to_meet(hits, self._dilution)) if is_among_dead else 0
 
     def _first_route(self, k: int, effort: int) -> _Route:
         method, hits = self.method, min(k, self._matches)
@@ -155,7 +159,9 @@ class Searcher:
         return self._cheaper_route(hits, needed)
 
     def _cheaper_route(self, hits: int, effort: int) -> _Route:
-        if hits and self.cost(self.method, effort) < self._matches:
+        # Newer rows are read either way.
+        cost = self.cost(self.method, effort) + self._met_among_dead(self.method, hits)
+        if hits and cost < self._indexed_matches:
             return self._index_route(hits, effort)
         return self._scan_route(hits)
 
