@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +12,12 @@ from xxhash import xxh3_64_intdigest
 import vstore
 from isolated import isolated
 from vstore.api.ids import check_ids
+from vstore.api.searching import SearchOptions
 from vstore.integrations import ray as sharded
-from vstore.integrations.ray.layout import Layout, shards_of
+from vstore.integrations.ray.layout import Layout, make_shard, open_shard, shards_of
 from vstore.integrations.ray.merging import Gathered, merge
 from vstore.integrations.ray.parcels import Answer, Parcel
+from vstore.integrations.ray.shard import Shard
 from vstore.kernels.found import distances_of
 
 
@@ -35,6 +38,33 @@ def test_no_cluster_is_started_unasked(tmp_path, monkeypatch):
 def test_every_call_of_a_store_is_offered_or_refused():
     calls = [name for name in dir(vstore.Store) if not name.startswith("_") and name != "attrs"]
     assert [name for name in calls if not hasattr(sharded.ShardedStore, name)] == []
+
+
+@pytest.fixture
+def layout(tmp_path):
+    """Of one shard, which a plain `Shard` can serve."""
+    layout = Layout("store", 1, 8, "euclidean", "float32", "ready")
+    make_shard(str(tmp_path), layout, 0, "node")
+    return layout
+
+
+@pytest.mark.parametrize("change", [{"dim": 9}, {"metric": "cosine"}, {"dtype": "float16"}])
+def test_a_shard_refuses_a_layout_that_misdescribes_it(tmp_path, layout, change):
+    with pytest.raises(vstore.CorruptionError, match=r"shards\.json"):
+        open_shard(str(tmp_path), replace(layout, **change), 0)
+
+
+def test_a_large_shard_sends_no_damaged_id(tmp_path, layout, monkeypatch):
+    vectors = np.random.default_rng(0).random((2000, 8), np.float32)
+    with open_shard(str(tmp_path), layout, 0) as store:
+        store.add(range(2000), vectors)
+    with open(tmp_path / "shard-0/0.keys", "r+b") as keys:
+        keys.write(b"\x55")
+    monkeypatch.setattr("vstore.engine.saved_index.CHECKED_WHOLE_BYTES", 0)
+    shard = Shard(str(tmp_path), layout, 0, {}, 1)
+    with pytest.raises(vstore.CorruptionError, match="keys"):
+        shard.rank(vectors[0], 1, None, SearchOptions())
+    shard.close()
 
 
 def test_ids_keep_their_shards_from_release_to_release():

@@ -352,6 +352,16 @@ def test_opening_checks_what_was_saved(cluster, store, single):
     assert not (cluster.shared / "no").exists()
 
 
+def test_another_programs_shards_are_left_alone(cluster, store):
+    theirs = cluster.shared / "dataset/shard-0/part.parquet"
+    theirs.parent.mkdir(parents=True)
+    theirs.touch()
+    for call in (store.backup, lambda path: sharded.reshard(store.path, path, 2)):
+        with pytest.raises(vstore.InvalidInputError, match="holds 'shard-0'"):
+            call(theirs.parents[1])
+    assert list(theirs.parents[1].rglob("*")) == [theirs.parent, theirs]
+
+
 def test_racing_creators_agree_on_one_store(cluster):
     def create(dim):
         try:

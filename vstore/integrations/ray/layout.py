@@ -31,7 +31,8 @@ IDENTITY_KEY: Final = "vstore.shard"
 # It covers `shards_of` too.
 _FORMAT: Final = 1
 _SHARD_FOLDER: Final = re.compile(r"shard-(\d+)")
-_EXPECTED_NAMES: Final = re.compile(r"shard-\d+(\.home)?|shards\.json|\.vstore-.*|lost\+found")
+_VACANT_NAMES: Final = re.compile(r"shards\.json|\.vstore-.*|lost\+found")
+_STORE_NAMES: Final = re.compile(rf"shard-\d+(\.home)?|{_VACANT_NAMES.pattern}")
 _LOCK_SECONDS: Final = 60.0
 
 
@@ -82,7 +83,9 @@ def open_shard(path: str, layout: Layout, number: int, **options: Any) -> vstore
     if not has_store_files(folder):
         raise ShardUnavailableError(f"its files are no longer at {folder}")
     store = vstore.open(folder, **options)
-    found, expected = store.attrs.get(IDENTITY_KEY), layout.identity(number)
+    # Rows and queries are checked against the layout alone, which has no checksum.
+    found = store.attrs.get(IDENTITY_KEY), store.dim, store.metric, store.dtype
+    expected = layout.identity(number), layout.dim, layout.metric, layout.dtype
     if found != expected:
         store.close()
         raise CorruptionError(f"by {LAYOUT_FILE}, {folder} should be {expected}; it is {found}")
@@ -101,9 +104,12 @@ def look(path: str) -> Sighting:
             if has_store_files(os.path.join(path, match[0])):
                 home = _home_file(path, int(match[1]))
                 homes[int(match[1])] = home.read_text(errors="replace") if home.exists() else ""
-    strangers = [name for name in names if not _EXPECTED_NAMES.fullmatch(name)]
     # The layout is written before any shard, so it is read after them.
-    return Sighting(_read_layout(path), homes, has_store_files(path), strangers)
+    layout = _read_layout(path)
+    # Other programs name their folders so too, and a copy would clear those away.
+    expected = _STORE_NAMES if layout or homes else _VACANT_NAMES
+    strangers = [name for name in names if not expected.fullmatch(name)]
+    return Sighting(layout, homes, has_store_files(path), strangers)
 
 
 def propose(path: str, layout: Layout) -> Layout:

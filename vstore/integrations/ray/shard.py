@@ -103,6 +103,8 @@ class Shard:
         snapshot = self._store()._current()
         ranker = ByDistance(router_for(snapshot, given), query, given.max_distance)
         found, _, plan, _ = ranker(_filter(where), depth, 0)
+        if snapshot.checks_hits:
+            snapshot.check_hits(found)
         return pack_hits(snapshot, found[None], plan, metadata=True, vectors=True)
 
     @_ray_method(num_returns=2)
