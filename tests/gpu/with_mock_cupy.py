@@ -3,7 +3,6 @@
 import ctypes
 import os
 import sys
-from contextlib import nullcontext
 from types import SimpleNamespace
 from unittest import mock
 
@@ -41,7 +40,8 @@ def gemm(handle, op_a, op_b, m, n, k, alpha, a, a_type, lda, b, b_type, ldb, *re
 def mock_cupy(free=2**33, capability=(9, 0)):
     cupy = mock.MagicMock()
     cupy.cuda.memory.OutOfMemoryError = OutOfMemoryError
-    cupy.cuda.Device.return_value = cupy.cuda.Stream.return_value = nullcontext()
+    for context in (cupy.cuda.Device(), cupy.cuda.Stream()):
+        context.__exit__.return_value = False
     cupy.cuda.cublas.configure_mock(
         gemmEx=gemm, CUBLAS_OP_N=0, CUBLAS_OP_T=1, CUBLAS_COMPUTE_32F=np.float32
     )
@@ -63,6 +63,10 @@ products = np.ones((3, 16), np.float32)
 card.multiply(queries.view(Held), rows[8:19].view(Held), products.view(Held))
 assert products[:, :11].tolist() == (queries @ rows[8:19].T).tolist()
 assert (products[:, 11:] == 1).all()
+
+cupy.cuda.Stream().attach_mock(target := mock.Mock(), "target")
+card.write(target, rows[::2])
+assert [call[0] for call in cupy.cuda.Stream().mock_calls[-2:]] == ["target.set", "synchronize"]
 
 # The second card finds the first one's machine code on disk.
 keys, binary = np.zeros(4, np.int64), compiling.Binary("entry", b"code")

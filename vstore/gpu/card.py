@@ -83,9 +83,10 @@ class Card:
         return self._cupy.empty(shape, dtype)
 
     def write(self, target: Held, values: Array) -> None:
-        # A copy from pageable memory has left it by the time the call returns.
         if values.size:
-            target.set(np.ascontiguousarray(values))
+            target.set(values := np.ascontiguousarray(values))
+            # CUDA does not promise that the copy is over, and the caller may free `values` next.
+            self._stream.synchronize()
 
     def read(self, source: Held) -> Array:
         values: Array = source.get()
