@@ -1,14 +1,14 @@
 """What `verify`, `repair` and `backup` say and do about each kind of damage."""
 
 import os
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import msgpack
 import numpy as np
 import pytest
 
 import vstore
-from vstore.engine import saved_index
+from vstore.engine import paging, saved_index
 
 DIM = 64
 ROWS_PER_BLOCK = 64
@@ -85,12 +85,37 @@ def test_a_search_reports_no_distance_from_damaged_bytes(path, monkeypatch, is_l
     flip_row(path, 100)
     if is_large:
         monkeypatch.setattr(saved_index, "CHECKED_WHOLE_BYTES", 0)
+        monkeypatch.setattr(paging, "CHECKED_PER_SEARCH", 0)
     with vstore.open(path) as store:
         for search in (store.search, lambda query, k: store.search_many([query], k)):
             with pytest.raises(vstore.CorruptionError, match=r"0\.vectors"):
                 search(VECTORS[100], 1)
         if is_large:
             assert store.search(VECTORS[1], 2).ids.tolist() == [1, 3001]
+
+
+@pytest.mark.parametrize("damaged", ["vectors", "index", None])
+def test_searches_come_to_check_all_of_a_large_file(path, monkeypatch, damaged):
+    monkeypatch.setattr(saved_index, "CHECKED_WHOLE_BYTES", 0)
+    monkeypatch.setattr(paging, "CHECKED_PER_SEARCH", 1 << 15)
+    if damaged == "vectors":
+        flip_row(path, 2000)
+    elif damaged == "index":
+        data = bytearray((file := next(path.glob("*.index"))).read_bytes())
+        data[len(data) // 2] ^= 1
+        file.write_bytes(data)
+    noticing = {
+        "vectors": pytest.raises(vstore.CorruptionError, match=r"0\.vectors"),
+        "index": pytest.warns(RuntimeWarning, match="repair"),
+        None: nullcontext(),
+    }
+    with vstore.open(path) as store:
+        assert store.search(VECTORS[1], 1).plan.startswith("flat")
+        with noticing[damaged]:
+            plans = [store.search(VECTORS[1], 1).plan for _ in range(50)]
+        if damaged != "vectors":
+            assert ("is damaged" in plans[-1]) == (damaged == "index")
+            assert not store._current().checks_hits
 
 
 @pytest.mark.parametrize("pattern", ["*.index", "*.lookup", "*.postings", "0.keys.sums", "vstore"])

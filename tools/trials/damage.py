@@ -14,7 +14,7 @@ import numpy as np
 import vstore
 from trials import stage
 from trials.stage import VECTORS, Contents, Outcomes
-from vstore.engine import saved_index
+from vstore.engine import paging, saved_index
 from vstore.indexes.registry import KINDS
 
 _MARKER_HEADER_BYTES = 24
@@ -120,13 +120,13 @@ def damage_files(scratch: Path, count: int, crashes: list[str], seed: int = 0) -
 
 
 def damage_unchecked_index(scratch: Path, kind: str, count: int) -> Outcomes:
-    """Searches do not check the bulk of a very large index. Noise there only costs recall."""
+    """The first searches leave most of a large index unchecked. Noise there only costs recall."""
     rng = np.random.default_rng(0)
     vectors = rng.standard_normal((3000, 8), np.float32) @ rng.standard_normal((8, 70), np.float32)
     knob = KINDS[kind].effort
 
     def search(path: Path) -> None:
-        saved_index.CHECKED_WHOLE_BYTES = 0
+        saved_index.CHECKED_WHOLE_BYTES = paging.CHECKED_PER_SEARCH = 0
         with vstore.open(path) as store:
             for where in (None, {"$id": {"$gte": 300}}):
                 hits = store.search_many(vectors[:20], 10, where=where)

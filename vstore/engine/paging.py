@@ -1,6 +1,7 @@
 """Decides whether searches take the files to be in memory, or read just the pages that they need.
 
-    resident   huge pages, and files of up to 1 GiB are checked whole by the first search
+    resident   huge pages; the first search checks files of up to 1 GiB whole, and each search
+               checks its hits and a further piece of larger ones, until all is checked
     paged      a fault reads one page, kernels ask for their pages together, and hits are checked
 
 A file that does not fit in memory is paged for good. One that fits, but is not cached, is paged
@@ -48,6 +49,9 @@ _PAGED_KINDS: Final = ("ivf_pq", "ivf_rabitq")
 # What a search and its hits read, a row here and a row there.
 _HIT_COLUMNS: Final = ("vectors", "keys", "names", "names-ends", "metadata", "metadata-ends")
 _CACHED_SHARE: Final = 1 / 2
+# For each search, this much more of a large file is checked, which takes a third of a millisecond.
+CHECKED_PER_SEARCH = 4 << 20
+_MOST_CHECKED_AT_ONCE: Final = 1 << 30
 # After this many calls without a read from the disk, kernels stop asking ahead.
 _QUIET_CALLS: Final = 8
 
@@ -72,6 +76,10 @@ class _Term:
 
     def spend(self, searches: int) -> None:
         self.searches = max((self.searches or 0) - searches, 0)
+
+
+def _checked_in_part(snapshot: "Snapshot") -> SavedIndex | None:
+    return next(filter(SavedIndex.is_checked_in_part, snapshot.saved_indexes()), None)
 
 
 class Pager:
@@ -107,8 +115,22 @@ class Pager:
         rows, columns = rows_of(found).ravel().tolist(), snapshot.filed.columns
         columns["vectors"].check_records(rows, snapshot.row_bytes)
         columns["keys"].check_records(rows, INT_BYTES)
+        searches = len(found) if found.ndim > 2 else 1
         if self.state.item(IS_PAGED):
-            self._note_call(snapshot, len(found) if found.ndim > 2 else 1)
+            self._note_call(snapshot, searches)
+        else:
+            self._check_more(snapshot, min(searches * CHECKED_PER_SEARCH, _MOST_CHECKED_AT_ONCE))
+
+    def _check_more(self, snapshot: "Snapshot", size: int) -> None:
+        vectors = snapshot.filed.columns["vectors"]
+        if not vectors.is_checked():
+            vectors.check_more(size)
+        elif saved := _checked_in_part(snapshot):
+            saved.check_more(size)
+            if saved.problem:
+                snapshot.routes.clear()
+        else:
+            self._prepare(snapshot, None)
 
     def _note_call(self, snapshot: "Snapshot", searches: int) -> None:
         earlier, self._disk_reads = self._disk_reads, cache.disk_reads()
@@ -132,12 +154,13 @@ class Pager:
             snapshot.routes.clear()
         for name in _HIT_COLUMNS if self._advises else ():
             columns[name].advise(is_paged)
-        if is_paged or columns["vectors"].extent.length > saved_index.CHECKED_WHOLE_BYTES:
+        is_large = columns["vectors"].extent.length > saved_index.CHECKED_WHOLE_BYTES
+        if is_paged or (is_large and not columns["vectors"].is_checked()):
             snapshot.checks_hits = True
         else:
             snapshot.vectors(checked=True)  # A delta's build checks only its own rows.
             columns["keys"].read_all()
-            snapshot.checks_hits = False
+            snapshot.checks_hits = _checked_in_part(snapshot) is not None
         return grain > 0
 
     def _index_grain(self) -> int:

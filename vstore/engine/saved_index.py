@@ -14,7 +14,7 @@ INDEX_SUFFIX = ".index"
 # The user's sample queries lie among the index's arrays, for the next rebuild.
 QUERIES_ARRAY = "calibration.queries"
 # A handle's first search checks a file of up to this size whole, so that no later one pays for
-# checks. A larger file may not fit in memory, and only what matters most of it is checked.
+# checks. Of a larger file it checks what matters most, and `engine.paging` sees to the rest.
 CHECKED_WHOLE_BYTES = 1 << 30
 _BULK_SHARE = 1 / 8
 # These arrays of lists grow with the rows. Kernels trust no label, and use no code as an address.
@@ -51,6 +51,19 @@ class SavedIndex:
             if self._data is None:
                 self.warn()
         return self._data
+
+    def is_checked_in_part(self) -> bool:
+        if self._data is None or self._is_checked_whole:
+            return False
+        return self.file is not None and not self.file.is_checked()
+
+    def check_more(self, size: int) -> None:
+        assert self.file
+        try:
+            self.file.check_more(size)
+        except CorruptionError as error:
+            self.problem, self._data = str(error), None
+            self.warn()
 
     def bulk(self) -> list[str]:
         """The few largest arrays: codes, edges and labels, where damage can only cost recall."""

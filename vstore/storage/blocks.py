@@ -85,6 +85,15 @@ class CheckedBytes:
         self._is_all_sound = True
         return self.unchecked
 
+    def is_checked(self) -> bool:
+        return self._is_all_sound or 0 not in self._sound
+
+    def check_more(self, size: int) -> None:
+        """Checks that many bytes, from the first block that is not checked yet."""
+        if (block := self._sound.find(0)) >= 0:
+            start = block << BLOCK_BITS
+            self.read(start, min(start + size, self.extent.length))
+
     def check_offsets(self, offsets: Array) -> None:
         blocks = offsets >> BLOCK_BITS
         for block in set(blocks[np.frombuffer(self._sound, np.uint8)[blocks] == 0].tolist()):
