@@ -28,6 +28,14 @@ def test_no_store_is_found_and_none_is_made(tmp_path, arguments):
     assert not os.listdir(tmp_path)
 
 
+def test_a_folder_of_shards_is_named_as_such(tmp_path):
+    with pytest.raises(vstore.StoreNotFoundError, match=f"no store at {tmp_path}$"):
+        vstore.open(tmp_path, readonly=True)
+    (tmp_path / "shards.json").touch()
+    with pytest.raises(vstore.StoreNotFoundError, match=r"integrations\.ray\.open"):
+        vstore.open(tmp_path, readonly=True)
+
+
 @pytest.mark.parametrize(
     ("name", "value"),
     [

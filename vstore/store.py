@@ -16,7 +16,7 @@ from vstore.advice.results import Advice
 from vstore.api import advising, options
 from vstore.api.attrs import Attrs
 from vstore.api.devices import residence_on
-from vstore.api.folders import check_folder, check_threads, verify
+from vstore.api.folders import SHARDS_FILE, check_folder, check_threads, verify
 from vstore.api.reading import View, Where, check_route
 from vstore.api.writing import Transaction, Writer
 from vstore.engine import integrity
@@ -64,8 +64,8 @@ def open(
     residence = residence_on(device)
     if not is_store(folder):
         if dim is None or readonly:
-            hint = "readonly=True creates none" if readonly else "pass dim to create one"
-            raise StoreNotFoundError(f"there is no store at {folder}; {hint}")
+            hint = _creation_hint(folder, dim, readonly)
+            raise StoreNotFoundError(f"there is no store at {folder}{hint}")
         layout: dict[str, Any] = {"metric": "euclidean", "dtype": "float32", **asked}
         create_store(folder, Manifest(**layout), timeout)
     store = Store(
@@ -76,6 +76,14 @@ def open(
             store.close()
             raise InvalidInputError(f"the store at {folder} has {name} {actual!r}; got {value!r}")
     return store
+
+
+def _creation_hint(folder: str, dim: int | None, readonly: bool) -> str:
+    if os.path.exists(os.path.join(folder, SHARDS_FILE)):
+        return "; it holds shards, which vstore.integrations.ray.open opens"
+    if not readonly:
+        return "; pass dim to create one"
+    return "" if dim is None else "; readonly=True creates none"
 
 
 def _check_layout(dim: int | None, metric: object, dtype: object) -> dict[str, Any]:

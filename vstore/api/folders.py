@@ -1,7 +1,7 @@
 """The calls that take a store's folder and need no handle."""
 
 import os
-from typing import Any
+from typing import Any, Final
 
 from vstore.api import options
 from vstore.engine import integrity
@@ -11,6 +11,9 @@ from vstore.progress import ProgressOption, check_progress
 from vstore.records import Repair, Verification
 from vstore.storage.folder import has_store_files
 from vstore.tuning import care
+
+# Marks the folder of a sharded store.
+SHARDS_FILE: Final = "shards.json"
 
 
 def verify(

@@ -16,6 +16,7 @@ from typing import Any, Final, Literal
 import numpy as np
 
 import vstore
+from vstore.api.folders import SHARDS_FILE
 from vstore.engine.changes import Ids
 from vstore.errors import CorruptionError, FormatVersionError, InvalidInputError
 from vstore.integrations.ray.errors import ShardUnavailableError
@@ -26,7 +27,7 @@ from vstore.storage.locks import file_lock
 from vstore.storage.replacing import replacing
 from vstore.vectors import Array
 
-LAYOUT_FILE: Final = "shards.json"
+LAYOUT_FILE: Final = SHARDS_FILE
 IDENTITY_KEY: Final = "vstore.shard"
 # It covers `shards_of` too.
 _FORMAT: Final = 1
