@@ -23,7 +23,7 @@ PIECE = 4096
 def small_pieces(monkeypatch):
     monkeypatch.setattr(numbering, "PIECE_ROWS", PIECE)
     monkeypatch.setattr(lookup, "MERGED_KEYS", PIECE)
-    monkeypatch.setattr(generation, "_DELETED_PER_STEP", PIECE)
+    monkeypatch.setattr(generation, "_ROWS_PER_STEP", PIECE)
     monkeypatch.setattr(scan, "_MOST_CHUNK_ROWS", 4 * PIECE)
     monkeypatch.setattr(spool, "_HELD_BYTES", 0)
     monkeypatch.setattr(batches, "BATCH_BYTES", 50_000)

@@ -11,7 +11,7 @@ from typing import Final
 
 import numpy as np
 
-from vstore.engine import bitmaps, numbering
+from vstore.engine import bitmaps, gathering, numbering
 from vstore.engine.changes import NO_INTS, Change, Tail
 from vstore.engine.copying import Batch, RowReader
 from vstore.engine.engine import Engine
@@ -89,7 +89,7 @@ class Copy:
         column = snapshot.filed.columns["deleted"]
         rows = column.ints(max(column.int_count - _DEPARTED_SOUGHT, 0))
         rows = np.concatenate([rows, snapshot.tail.deleted_rows()])
-        keys = numbering.keys_at(snapshot, rows)
+        keys = gathering.keys_at(snapshot, rows)
         pairs = np.concatenate([snapshot.filed.departed(), np.stack([keys, rows], axis=1)])
         pairs = pairs[self.filed.lookups["keys"].find_last(pairs[:, 0]) < 0][-DEPARTED_IDS:]
         pairs[:, 1] = self.former.searchsorted(pairs[:, 1])

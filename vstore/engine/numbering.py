@@ -1,8 +1,6 @@
-"""The numbers of a snapshot's live rows, and their keys, without holding all of them in memory."""
+"""The numbers of a snapshot's live rows, without holding all of them in memory."""
 
 from collections.abc import Iterator
-
-import numpy as np
 
 from vstore.engine import bitmaps
 from vstore.engine.snapshot import Snapshot
@@ -22,10 +20,3 @@ def live_pieces(snapshot: Snapshot) -> Iterator[Array]:
 def spooled_live_rows(snapshot: Snapshot) -> Array:
     """For those who may write in the store's folder."""
     return spooled(snapshot.filed.folder, live_pieces(snapshot))
-
-
-def keys_at(snapshot: Snapshot, rows: Array) -> Array:
-    filed, recent = snapshot.keys()
-    in_file, keys = rows < len(filed), np.empty(len(rows), np.int64)
-    keys[in_file], keys[~in_file] = filed[rows[in_file]], recent[rows[~in_file] - len(filed)]
-    return keys

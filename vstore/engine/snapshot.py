@@ -1,6 +1,6 @@
 """One fixed state of a store: the rows in the files, then those in the tail."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
 # Up to this many ids, a loop beats NumPy's cost per call.
 _FEW_IDS = 8
-_ROWS_PER_STEP = 4096
 
 
 class Snapshot:
@@ -136,8 +135,8 @@ class Snapshot:
         unsettled = np.flatnonzero(np.isin(ids.keys, self.tail.keys)).tolist()
         if ids.names:
             found = np.flatnonzero(rows >= 0)
-            pairs = zip(found.tolist(), rows[found].tolist(), strict=True)
-            unsettled += [i for i, row in pairs if self.filed.name_at(row) != ids.names[i]]
+            pairs = zip(found.tolist(), self.filed.strings["names"].each(rows[found]), strict=True)
+            unsettled += [i for i, name in pairs if name != ids.names[i]]
         for position in unsettled:
             rows[position] = self.last_row_of(ids.raw(position))
         rows[bitmaps.has_rows(self.filed.deleted(), rows)] = -1
@@ -186,12 +185,6 @@ class Snapshot:
 
     def live_rows(self) -> Array:
         return bitmaps.rows_outside(self.deleted(), self.first_row, self.rows)
-
-    def walk_live_rows(self, start: int = 0) -> Iterator[int]:
-        deleted = self.deleted()
-        for first in range(start, self.rows, _ROWS_PER_STEP):
-            stop = min(first + _ROWS_PER_STEP, self.rows)
-            yield from bitmaps.rows_outside(deleted, first, stop).tolist()
 
     def vectors(self, *, checked: bool) -> Vectors:
         """Every row's vector. Checking reads them all."""

@@ -7,7 +7,8 @@ from typing import Any, Final
 import numpy as np
 
 from vstore.engine.changes import NO_INTS, Change, Tail
-from vstore.engine.numbering import keys_at, live_pieces
+from vstore.engine.gathering import keys_at
+from vstore.engine.numbering import live_pieces
 from vstore.engine.planner import Route, exact_route, filtered_route, searcher_for, tiered_searcher
 from vstore.engine.snapshot import Snapshot
 from vstore.errors import CorruptionError
