@@ -69,7 +69,8 @@ def survey(
     click.echo(
         f"\nLimits: memory {1e-9 / limits[MEMORY]:.1f} GB/s, disk {1e-9 / limits[DISK]:.2f} GB/s, "
         f"commit {shown(limits[COMMIT])}, process {shown(limits[PROCESS])}. An empty cell was not "
-        "run: only the usual scenario has 1,000,000 rows, and there the slowest calls are left out."
+        "run. Unless --rows asks for more, only the usual scenario has 1,000,000 rows, without its "
+        "slowest calls; the wide dimensions and the other scenarios stop at 100,000."
     )
 
 

@@ -67,6 +67,10 @@ class Ours(Face, ChainCalls):
     def info(self, turn: int) -> object:
         return self.store.info()
 
+    def snapshot(self, turn: int) -> None:
+        with self.store.snapshot():
+            pass
+
     def get(self, turn: int) -> object:
         return self.store.get(self.data.id(turn))
 

@@ -9,8 +9,8 @@ from survey.calls import CALLS
 from survey.data import USUAL
 from survey.running import Figure
 
-# Less is the allocator's noise.
-_LEAST_MEMORY = 4 << 20
+# The allocator may have this much to spare, so less counts as this much.
+_LEAST_MEMORY = 16 << 20
 # Growth over a tenfold size is marked if it is this many times the job's.
 _SLACK = {0: 3.0, 1: 1.5}
 _POWERS = {call.name: call.power for call in CALLS}
