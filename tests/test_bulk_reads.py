@@ -92,8 +92,13 @@ def test_a_table_takes_the_rest_of_a_scan_with_the_columns_of_its_last_rows(chur
 
 @pytest.mark.parametrize("suffix", ["parquet", "csv", "tsv", "jsonl"])
 def test_an_export_of_many_pages_comes_back(churned, tmp_path, suffix):
-    store, model, _ = churned
-    store.export(tmp_path / f"rows.{suffix}")
+    store, model, name = churned
+    model[name(-1)] = vstore.Record(name(-1), np.ones(DIM), {"late": 1, "word": 2})
+    store.upsert(name(-1), np.ones(DIM), {"late": 1, "word": 2})
+    done = []
+    store.export(tmp_path / f"rows.{suffix}", progress=lambda _, rows, total: done.append(rows))
+    assert done == sorted(set(done))
+    assert done[-1] == len(model)
     vstore.import_file(tmp_path / "copy", tmp_path / f"rows.{suffix}")
     with vstore.open(tmp_path / "copy") as copy:
         assert list(copy.scan()) == list(model.values())
@@ -151,3 +156,14 @@ def test_extreme_values_survive_a_batch_and_an_update(tmp_path):
         store.add(range(50), np.ones((50, 1)), [metadata] * 50)
         store.update(range(40), set={"blob": b"\0"})
         assert [repr(record.metadata) for record in store.scan()] == [repr(metadata)] * 50
+
+
+def test_lists_of_floats_are_read_as_numpy_reads_them(tmp_path):
+    rows = [[0.1, 2, True], [np.float32(0.5), -0.0, 1e15]]
+    with vstore.open(tmp_path, dim=3) as store:
+        store.add([0, 1], rows)
+        assert [r.vector.tobytes() for r in store.scan()] == [np.float32(r).tobytes() for r in rows]
+        for bad in [0.1, 0.2], [0.1, None, 0.3], [0.1, "2", 0.3], [0.1, 2j, 0.3], [0.1, 10**400, 0]:
+            with pytest.raises(vstore.InvalidInputError):
+                store.add([2, 3], [rows[0], bad])
+        assert len(store) == 2

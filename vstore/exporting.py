@@ -33,14 +33,16 @@ def export_view(
     """The file appears whole or not at all. Some formats read `view` twice: pass a snapshot."""
     path, report, rows = check_file(file), check_progress(progress), view.count(where)
     snapshot, compiled = view._current(), check_filter(where)
+    furthest = -1
 
     def read(columns: Callable[[Snapshot, Array], Any], reported: bool = True) -> Iterator[Any]:
+        nonlocal furthest
         done = 0
         for page in matching_pages(snapshot, compiled) if rows else [NO_INTS]:
             yield columns(snapshot, page)
             done += len(page)
-            if report and reported:
-                report("exporting", done, rows)
+            if report and reported and done > furthest:  # A format may start again.
+                report("exporting", furthest := done, rows)
 
     contents = Contents(
         partial(read, _page),

@@ -1,5 +1,6 @@
 """Checks the vectors and queries that a caller passes."""
 
+import struct
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
@@ -16,6 +17,8 @@ _LIMITS = {"float32": MAX_MAGNITUDE, "float16": float(np.finfo(np.float16).max)}
 
 def as_matrix(value: Any, dim: int, name: str) -> Array:
     """Rows of real numbers, in the caller's own dtype and memory. One vector makes one row."""
+    if type(value) is list and value and (matrix := _from_floats(value, dim)) is not None:
+        return matrix
     try:
         array = np.asarray(value.detach() if hasattr(value, "detach") else value)
         if array.dtype == object:
@@ -77,6 +80,24 @@ def _refuse_zero_rows(block: Array, start: int, name: str) -> None:
             f"row {start + suspects[nonzero.argmin()]} of {name}: "
             "the cosine metric needs a direction; got a zero vector"
         )
+
+
+def _from_floats(value: list[Any], dim: int) -> Array | None:
+    """Lists, as embedding services give them, four times as fast as NumPy reads them.
+
+    None where a closer look is needed.
+    """
+    rows = value if type(value[0]) is list else [value]
+    if len(rows[0]) != dim or type(rows[0][0]) is not float or set(map(type, rows)) != {list}:
+        return None
+    matrix, pack_into = np.empty((len(rows), dim)), struct.Struct(f"{dim}d").pack_into
+    data, step = matrix.data, matrix.strides[0]
+    try:
+        for number, row in enumerate(rows):
+            pack_into(data, number * step, *row)
+    except (struct.error, OverflowError):
+        return None
+    return matrix
 
 
 def _from_objects(array: Array) -> Array:

@@ -1,5 +1,8 @@
 """The `vstore` command: arguments in, tables out."""
 
+import atexit
+import gc
+
 import click
 
 from vstore.cli.advise import advise
@@ -35,3 +38,4 @@ def main() -> None:
     Results go to standard output, progress and messages to standard error. The exit status is
     0, 1 for a data or store error, or 2 for a usage error.
     """
+    atexit.register(gc.freeze)  # Collecting the compiler's objects would only delay the exit.

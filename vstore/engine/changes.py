@@ -29,7 +29,8 @@ class Ids:
 
     @classmethod
     def of_names(cls, names: Sequence[bytes]) -> "Ids":
-        return cls(np.fromiter(map(key_of, names), np.int64, len(names)), names)
+        hashes = np.fromiter(map(xxh3_64_intdigest, names), np.uint64, len(names))
+        return cls((hashes >> 1).view(np.int64), names)
 
     @property
     def kind(self) -> IdKind:

@@ -20,7 +20,7 @@ from vstore.vectors import Array
 
 _KEY_COLUMNS = ("keys", "revised")
 _BYTES_PER_WRITE = 1 << 22
-_DELETED_PER_STEP = 1 << 20
+_ROWS_PER_STEP = 1 << 20
 
 
 class Generation:
@@ -63,8 +63,9 @@ class Generation:
         self.rows = self.columns["keys"].int_count
         self.deleted_count = self.columns["deleted"].int_count
         self.has_revisions = self.columns["revised"].int_count > 0
-        # A bitmap, and how many entries of the deleted column it holds.
-        self._deleted: tuple[Array, int] = earlier._deleted if earlier else (bitmaps.EMPTY, 0)
+        # For a column of rows: a bitmap, and how many of the column's entries it holds.
+        empty = dict.fromkeys(("deleted", "revised"), (bitmaps.EMPTY, 0))
+        self._bitmaps: dict[str, tuple[Array, int]] = dict(earlier._bitmaps if earlier else empty)
         # Likewise, the size of the dead rows' first metadata.
         self._dead_metadata: tuple[int, int] = earlier._dead_metadata if earlier else (0, 0)
 
@@ -72,11 +73,15 @@ class Generation:
         return [part for parts in self.parts.values() for part in parts]
 
     def deleted(self) -> Array:
-        bitmap, known = self._deleted
-        if known < self.deleted_count:
-            for rows in self._deleted_from(known):
+        return self._bitmap("deleted")
+
+    def _bitmap(self, name: str) -> Array:
+        """Of the rows that a column names."""
+        bitmap, known = self._bitmaps[name]
+        if known < (count := self.columns[name].int_count):
+            for rows in self._rows_from(name, known):
                 bitmap = bitmaps.with_rows(bitmap, rows)
-            self._deleted = bitmap, self.deleted_count
+            self._bitmaps[name] = bitmap, count
         return bitmap
 
     def dead_metadata_bytes(self) -> int:
@@ -84,14 +89,14 @@ class Generation:
         size, known = self._dead_metadata
         if known < self.deleted_count:
             ends = self.columns["metadata-ends"].unchecked.view("<i8")
-            for rows in self._deleted_from(known):
+            for rows in self._rows_from("deleted", known):
                 size += int((ends[rows] - np.where(rows > 0, ends[rows - 1], 0)).sum())
             self._dead_metadata = size, self.deleted_count
         return size
 
-    def _deleted_from(self, first: int) -> Iterator[Array]:
-        for start in range(first, self.deleted_count, _DELETED_PER_STEP):
-            yield self.columns["deleted"].ints(start)[:_DELETED_PER_STEP]
+    def _rows_from(self, name: str, first: int) -> Iterator[Array]:
+        for start in range(first, self.columns[name].int_count, _ROWS_PER_STEP):
+            yield self.columns[name].ints(start)[:_ROWS_PER_STEP]
 
     def departed(self) -> Array:
         """For some ids that compaction has dropped: the key, and the row that came after."""
@@ -105,7 +110,7 @@ class Generation:
         return -1
 
     def metadata_at(self, row: int) -> memoryview:
-        if self.has_revisions:
+        if self.has_revisions and bitmaps.has_row(self._bitmap("revised"), row):
             for revision in self.lookups["revised"].find(row):
                 return self.strings["revisions"].at(revision)
         return self._first_metadata_at(row)

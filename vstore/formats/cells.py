@@ -112,6 +112,8 @@ def write_text(text: str) -> str:
 def write_cell(value: object) -> str:
     if isinstance(value, str):
         return write_text(value)
+    if type(value) is int:
+        return str(value)
     if isinstance(value, datetime):
         return value.isoformat()
     if isinstance(value, float):

@@ -28,11 +28,14 @@ _TAGS: Final[dict[str, Callable[[Any], Any]]] = {
     "$float": float,
     "$dict": dict,
 }
+_UNTAGGED: Final = frozenset({str, int, bool, type(None)})
 
 
 def tagged(value: Any) -> Any:
+    if isinstance(value, float):
+        return value if math.isfinite(value) else {"$float": str(value)}
     if isinstance(value, dict):
-        items = {key: tagged(item) for key, item in value.items()}
+        items = {key: v if type(v) in _UNTAGGED else tagged(v) for key, v in value.items()}
         looks_tagged = len(items) == 1 and not _TAGS.keys().isdisjoint(items)
         return {"$dict": list(items.items())} if looks_tagged else items
     if isinstance(value, list | tuple):
@@ -41,8 +44,6 @@ def tagged(value: Any) -> Any:
         return {"$bytes": base64.b64encode(value).decode()}
     if isinstance(value, datetime):
         return {"$date": value.isoformat()}
-    if isinstance(value, float) and not math.isfinite(value):
-        return {"$float": str(value)}
     return value
 
 
@@ -61,10 +62,11 @@ _decode = json.JSONDecoder(object_hook=_untagged).decode
 
 def from_json(text: str) -> Any:
     """msgspec is twice as fast, but has no hook for tags, and refuses Python's NaN."""
-    if "$" not in text and "\\u0024" not in text:
-        with suppress(msgspec.DecodeError, UnicodeError):
-            return msgspec.json.decode(text)
-    return _decode(text)
+    may_have_tags = "$" in text or ("\\" in text and "\\u0024" in text)
+    try:
+        return _decode(text) if may_have_tags else msgspec.json.decode(text)
+    except (msgspec.DecodeError, UnicodeError):
+        return _decode(text)
 
 
 def to_json(value: object) -> str:

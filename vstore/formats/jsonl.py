@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
+import msgspec
+
 from vstore.errors import InvalidInputError
 from vstore.formats.batches import Choices, Contents, Source
-from vstore.formats.json_values import from_json, to_json
+from vstore.formats.json_values import from_json, tagged
 from vstore.formats.lines import Row, open_text, text_batches
 from vstore.formats.roles import ID, NESTED, VECTOR, Roles, find_roles, spread_nested
-from vstore.formats.vector_text import as_vector, format_vectors, looks_like_vector
+from vstore.formats.vector_text import as_vector, looks_like_vector, short_vectors
 
 
 def read_jsonl(path: Path, choices: Choices) -> Source:
@@ -28,12 +30,14 @@ def read_jsonl(path: Path, choices: Choices) -> Source:
 
 
 def write_jsonl(path: Path, contents: Contents) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
+    encode = msgspec.json.Encoder().encode_lines
+    with path.open("wb") as file:
         for page in contents.pages():
-            rows = zip(page.ids, format_vectors(page.vectors), page.metadata, strict=True)
-            file.writelines(
-                f'{{"{ID}": {to_json(id)}, "{VECTOR}": {vector}, "{NESTED}": {to_json(values)}}}\n'
-                for id, vector, values in rows
+            rows = zip(page.ids, short_vectors(page.vectors), page.metadata, strict=True)
+            file.write(
+                encode(
+                    {ID: id, VECTOR: vector, NESTED: tagged(values)} for id, vector, values in rows
+                )
             )
 
 
@@ -50,7 +54,7 @@ def _objects(file: TextIO) -> Iterator[tuple[int, dict[str, Any]]]:
             raise InvalidInputError(
                 f"line {line}: expected one JSON object a line; got {text.strip()!r:.60} ({cause})"
             ) from None
-        if looks_like_vector(value):
+        if type(value) is not dict and looks_like_vector(value):
             value = {VECTOR: value}
         if not isinstance(value, dict):
             raise InvalidInputError(

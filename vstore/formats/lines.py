@@ -40,7 +40,8 @@ def text_batches(
     def batch(done: int) -> Batch:
         lines, ids, vectors, metadata = zip(*rows, strict=True)
         rows.clear()
-        return Batch(np.array(vectors), ids if has_ids else None, metadata, lines, (done, size))
+        matrix = np.concatenate(vectors).reshape(len(vectors), -1)
+        return Batch(matrix, ids if has_ids else None, list(metadata), lines, (done, size))
 
     with open_text(path) as file:
         dim = start = 0

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any, Final
 
@@ -25,7 +26,7 @@ from vstore.formats.batches import (
     batch_rows,
     read_ahead,
 )
-from vstore.formats.fields import FieldPlanner
+from vstore.formats.fields import FieldPlanner, Fields
 from vstore.formats.roles import ID, VECTOR, Roles
 from vstore.vectors import Array
 
@@ -58,9 +59,18 @@ def _ids(path: Path, roles: Roles, most: int) -> Iterator[Array]:
 
 
 def write_parquet(path: Path, contents: Contents) -> None:
+    """The first rows mostly show all the columns, and then the metadata is decoded only once."""
     planner = FieldPlanner(exact=True, fits=lambda key, _: key.isprintable())
-    fields = planner.plan(contents.metadata())
+    pages = iter(contents.pages())
+    first = next(pages)
+    guess = planner.plan([first.metadata])
+    fitting = takewhile(lambda page: planner.plan([page.metadata]) == guess, pages)
+    _write(path, contents, guess, chain([first], fitting))
+    if planner.plan() != guess:
+        _write(path, contents, planner.plan(contents.metadata()), contents.pages())
 
+
+def _write(path: Path, contents: Contents, fields: Fields, pages: Iterable[Page]) -> None:
     def as_table(page: Page) -> Any:
         columns = {
             ID: arrow_writing.id_column(page.ids, contents.text_ids),
@@ -69,7 +79,7 @@ def write_parquet(path: Path, contents: Contents) -> None:
         }
         return pa.table(columns, metadata={_SETTINGS_KEY: contents.settings.encode()})
 
-    groups = _row_groups(map(as_table, contents.pages()))
+    groups = _row_groups(map(as_table, pages))
     first, small = next(groups), [ID, *fields.names]
     # Vectors seldom repeat or compress, and trying makes both directions slower.
     options = {"use_dictionary": fields.names, "compression": dict.fromkeys(small, "snappy")}

@@ -16,6 +16,7 @@ VECTOR: Final = "vector"
 # A column of dicts, or of JSON objects, whose keys become the metadata's own.
 NESTED: Final = "metadata"
 
+_NESTED_NAMES: Final = (NESTED, NESTED.title(), NESTED.upper())
 _ID_NAMES: Final = (ID, "_id", "ids", "uuid")
 # What pandas calls an index that has no name.
 INDEX_NAMES: Final = ("__index_level_0__", "Unnamed: 0")
@@ -92,13 +93,15 @@ def numbered_groups(names: Iterable[str]) -> dict[str, dict[int, str]]:
 
 def spread_nested(metadata: Metadata) -> Metadata:
     """Lifts the keys of the `NESTED` column to the top, unless one would hide another column."""
-    name = next((n for n in (NESTED, NESTED.title(), NESTED.upper()) if n in metadata), None)
+    name = next(filter(metadata.__contains__, _NESTED_NAMES), None)
     if name is None:
         return metadata
     nested: Any = metadata[name]
     if isinstance(nested, str) and nested.startswith("{"):
         with suppress(ValueError, RecursionError):
             nested = from_json(nested)
+    if len(metadata) == 1 and type(nested) is dict:
+        return nested
     rest = {key: value for key, value in metadata.items() if key != name}
     if nested is None or (isinstance(nested, dict) and rest.keys().isdisjoint(nested)):
         return rest | (nested or {})

@@ -4,7 +4,7 @@ import re
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Final
+from typing import Any, Final
 
 import msgspec
 import numpy as np
@@ -68,8 +68,13 @@ def as_vector(value: object) -> Array:
         return parse_vector(value)
     if not isinstance(value, list) or not value:
         raise InvalidInputError(f"expected a vector; got {value or 'nothing'!s:.60}")
-    with suppress(struct.error, OverflowError):  # Four times as fast, but takes no text.
+    try:
         return np.frombuffer(struct.pack(f"{len(value)}d", *value))
+    except (struct.error, OverflowError):
+        return _from_words(value)
+
+
+def _from_words(value: list[Any]) -> Array:
     try:
         return np.fromiter(map(float, value), np.float64, len(value))
     except (ValueError, TypeError, OverflowError):
@@ -85,9 +90,13 @@ def _is_number(value: object) -> bool:
     return True
 
 
-def format_vectors(vectors: Array) -> Iterator[str]:
-    """JSON lists, with just enough digits to bring any float32 back exactly."""
+def short_vectors(vectors: Array) -> Iterator[list[float]]:
+    """Rounded to just enough digits to bring any float32 back exactly."""
     singles = vectors.astype(np.float32, copy=False)
     scales = _SCALES.take(singles.view(np.uint32) >> _FRACTION_BITS & 0xFF)
-    rounded = np.rint(singles * scales) / scales
-    return (msgspec.json.encode(vector.tolist()).decode() for vector in rounded)
+    return map(np.ndarray.tolist, np.rint(singles * scales) / scales)
+
+
+def format_vectors(vectors: Array) -> Iterator[str]:
+    """JSON lists."""
+    return map(bytes.decode, map(msgspec.json.encode, short_vectors(vectors)))
