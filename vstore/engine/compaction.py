@@ -7,7 +7,7 @@ Only its last and shortest such step holds the write lock.
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Final
+from typing import Final, Literal
 
 import numpy as np
 
@@ -53,36 +53,39 @@ class Copy:
         self.filed = Generation(self._work, self._manifest, None)
         self._appender = Appender(self.filed, workers)
         self._unsynced: set[str] = set()
-        # Each row's number in the generation before.
-        self.former = NO_INTS
+        # Each row's number in the generation before. Those that followed are kept apart, so that
+        # no step under the write lock takes time for every row.
+        self._former = self._followed = NO_INTS
 
     def add_rows(self, batches: Iterable[Batch], expected: int) -> None:
-        def copied() -> Iterator[Array]:
-            yield self.former
-            done = flushed = 0
-            for batch in batches:
-                self._workers.report("copying", done, expected)
-                if done - flushed >= numbering.PIECE_ROWS:
-                    self._flush()
-                    flushed = done
-                self._appender.append(batch.as_change())
-                done += len(batch.rows)
-                yield batch.rows
+        """The first rows, before any that follow."""
+        self._former = spooled(self._work, self._copy(batches, expected))
 
-        self.former = spooled(self._work, copied())
+    def _copy(self, batches: Iterable[Batch], expected: int) -> Iterator[Array]:
+        yield NO_INTS
+        done = flushed = 0
+        for batch in batches:
+            self._workers.report("copying", done, expected)
+            if done - flushed >= numbering.PIECE_ROWS:
+                self._flush()
+                flushed = done
+            self._appender.append(batch.as_change())
+            done += len(batch.rows)
+            yield batch.rows
         self._workers.report("copying", expected, expected)
 
     def follow(self, copied: Snapshot, newer: Snapshot) -> None:
         """Adds what was written between the two states."""
         deleted = newer.deleted()
         rows = bitmaps.rows_outside(deleted, copied.rows, newer.rows)
-        dead = self._numbers_here(_deleted_since(copied, newer))
-        revised = self._numbers_here(_revised_since(copied, newer))
-        revised = revised[~bitmaps.has_rows(deleted, self.former[revised])]
-        metadata = (bytes(newer.encoded_metadata_at(row)) for row in self.former[revised].tolist())
-        revisions = dict(zip(revised.tolist(), metadata, strict=True))
+        dead = self._places(self._copied_among(_deleted_since(copied, newer)))
+        revised = self._copied_among(_revised_since(copied, newer))
+        revised = revised[~bitmaps.has_rows(deleted, revised)]
+        metadata = (bytes(newer.encoded_metadata_at(row)) for row in revised.tolist())
+        revisions = dict(zip(self._places(revised).tolist(), metadata, strict=True))
         self._appender.append(Change(deleted=dead, revised=revisions))
-        self.add_rows(_sound_batches(newer, rows), len(rows))
+        runs = self._copy(_sound_batches(newer, rows), len(rows))
+        self._followed = np.concatenate([self._followed, *runs])
 
     def note_departed(self, snapshot: Snapshot) -> None:
         """Keeps the places of the ids deleted last, for scans that are paging past them."""
@@ -92,7 +95,7 @@ class Copy:
         keys = gathering.keys_at(snapshot, rows)
         pairs = np.concatenate([snapshot.filed.departed(), np.stack([keys, rows], axis=1)])
         pairs = pairs[self.filed.lookups["keys"].find_last(pairs[:, 0]) < 0][-DEPARTED_IDS:]
-        pairs[:, 1] = self.former.searchsorted(pairs[:, 1])
+        pairs[:, 1] = self._places(pairs[:, 1])
         self._appender.append_departed(pairs)
 
     def save(self) -> None:
@@ -115,7 +118,7 @@ class Copy:
 
     def index(self, copied: Snapshot, reindex: Reindex) -> Mapping[str, IndexEntry]:
         saved = Snapshot(copied.head, self._manifest, self.filed, Tail(), {})
-        return reindex(copied, saved, self.former)
+        return reindex(copied, saved, self._former)
 
     def move_in(self, last: Manifest, indexes: Mapping[str, IndexEntry]) -> Manifest:
         """The manifest to commit after `last`. The caller holds the write lock."""
@@ -123,11 +126,14 @@ class Copy:
         undropped = {name: indexes[name] for name in last.indexes if name in indexes}
         return replace(self._manifest, indexes=undropped, attrs=last.attrs)
 
-    def _numbers_here(self, rows: Array) -> Array:
-        places = self.former.searchsorted(rows)
-        places, rows = places[places < len(self.former)], rows[places < len(self.former)]
-        numbers: Array = places[self.former[places] == rows]
-        return numbers
+    def _places(self, rows: Array, side: Literal["left", "right"] = "left") -> Array:
+        """Where rows of the generation before stand here, or would."""
+        places: Array = self._former.searchsorted(rows, side)
+        return places + self._followed.searchsorted(rows, side)
+
+    def _copied_among(self, rows: Array) -> Array:
+        among: Array = rows[self._places(rows, "right") > self._places(rows)]
+        return among
 
 
 def has_garbage(snapshot: Snapshot) -> bool:
