@@ -131,8 +131,9 @@ def test_damage_stops_a_bulk_read(tmp_path, column):
 
 
 def test_rows_that_differ_from_the_first_keep_their_keys(tmp_path):
-    for number, odd in enumerate([{"b": 2, "a": 1}, {"a": 1}, {"a": 1, "b": 2, "c": 3}]):
-        for first in "a", 'a"\n':
+    odd_rows = {"b": 2, "a": 1}, {"a": 1}, {"a": 1, "b": 2, "c": 3}, {"a": 1, np.str_("b"): 2}
+    for number, odd in enumerate(odd_rows):
+        for first in "", "a", "_é", 'a"\n':
             metadata = [{first: 0, "b": 0}] * 1100 + [odd]
             with vstore.open(tmp_path / f"{number}{len(first)}", dim=1) as store:
                 store.add(range(1101), np.ones((1101, 1)), metadata)

@@ -28,6 +28,8 @@ _PLAIN_VALUES = 1 << 20
 _FEW_VALUES = 16
 # Fewer rows do not repay a decoder of their own.
 _FEWEST_ALIKE = 256
+# Such a decoder seeks each key among all the others.
+_MOST_ALIKE_KEYS = 256
 _REMEMBERED_DECODERS = 32
 
 # msgspec is twice as fast as msgpack, but it takes types that it cannot bring back, and refuses
@@ -162,7 +164,7 @@ def pack_rows(rows: list[Any]) -> list[bytes] | None:
     """Of dicts that hold only plain types. None if one must be refused."""
     try:
         encoded = list(map(msgspec.msgpack.Encoder().encode, rows))
-    except (OverflowError, ValueError):
+    except (OverflowError, TypeError, ValueError):
         return None
     if max(map(len, encoded)) > MAX_METADATA_BYTES:
         return None
@@ -217,9 +219,10 @@ class Packed:
     def columns(self) -> list[KeyColumn]:
         """In the order in which the keys are first met."""
         places, array = np.flatnonzero(self._sizes), self._as_array()
-        if len(places) >= _FEWEST_ALIKE:
-            # Rows mostly have the keys of the first, and then need no dict each.
-            keys = tuple(decode_filled(self._data[: self._sizes[places[0]]]))
+        is_many = len(places) >= _FEWEST_ALIKE
+        keys = tuple(decode_filled(self._data[: self._sizes[places[0]]])) if is_many else ()
+        # Rows mostly have the keys of the first, and then need no dict each.
+        if 0 < len(keys) <= _MOST_ALIKE_KEYS:
             with suppress(ValueError, msgspec.ValidationError):
                 rows = _decoder_for(keys).decode(array)
                 values = (list(map(attrgetter(f"_{n}"), rows)) for n in range(len(keys)))

@@ -17,9 +17,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from survey.calls import BUILD, CALLS, CHURN, Call
+from survey.chroma import Chroma
 from survey.data import SCENARIOS, USUAL, Data
+from survey.lance import Lance
 from survey.ours import Ours
-from survey.peers import Chroma, Lance, Zvec
+from survey.zvec import Zvec
 
 FACES = {"vstore": Ours, "zvec": Zvec, "lancedb": Lance, "chroma": Chroma}
 _SAMPLE_SECONDS = 0.06

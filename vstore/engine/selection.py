@@ -103,11 +103,15 @@ def next_rows(snapshot: Snapshot, where: Filter | None, start: int, most: int) -
     if where is not None:
         rows = select(snapshot, where).ascending
         return rows[rows.searchsorted(np.int32(start)) :][:most]
-    deleted, width = snapshot.deleted(), most
+    return _next_live_rows(snapshot.deleted(), start, snapshot.rows, most)
+
+
+def _next_live_rows(deleted: Array, start: int, end: int, most: int) -> Array:
+    width = most
     while True:
-        stop = min(start + width, snapshot.rows)
+        stop = min(start + width, end)
         rows = bitmaps.rows_outside(deleted, start, stop)
-        if len(rows) >= most or stop == snapshot.rows:
+        if len(rows) >= most or stop == end:
             return rows[:most]
         width *= 2
 
@@ -119,10 +123,11 @@ def matching_pages(
     size, largest = _FIRST_PAGE_ROWS, gathering.page_rows(snapshot)
     # Held here, since other filters may push it out of the snapshot's memory.
     rows = None if where is None else next_rows(snapshot, where, start, limit)
+    deleted = snapshot.deleted() if where is None else bitmaps.EMPTY
     while limit:
         size = min(size, largest, limit)
         if rows is None:
-            page = next_rows(snapshot, None, start, size)
+            page = _next_live_rows(deleted, start, snapshot.rows, size)
         else:
             page, rows = rows[:size], rows[size:]
         if not len(page):
