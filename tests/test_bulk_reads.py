@@ -66,6 +66,18 @@ def test_scans_and_get_many_give_every_row(churned):
     assert store.get_many(ids) == list(map(model.get, ids))
 
 
+def test_short_pages_of_a_wide_filter_miss_no_row(churned):
+    store, model, _ = churned
+    for where, passes in [
+        ({"n": {"$gte": 300}}, lambda values: values.get("n", 0) >= 300),
+        ({"word": {"$ne": "w1"}}, lambda values: values.get("word") != "w1"),
+    ]:
+        seen = list(store.scan(where, limit=40))
+        while page := list(store.scan(where, after=seen[-1].id, limit=40)):
+            seen += page
+        assert seen == [record for record in model.values() if passes(record.metadata)]
+
+
 def test_many_hits_have_their_rows_ids(churned):
     store, model, _ = churned
     query, ids = np.zeros(DIM), np.array(list(model), object)

@@ -43,8 +43,8 @@ def _process(data: Data) -> dict[str, float]:
 
 
 def _whole(name: str, method: str, *arguments: Any, **options: Any) -> Call:
-    """A call that goes through the rows, once."""
-    return Call(name, method, arguments, repeated=False, power=1, **options)
+    """A call that goes through the rows. It runs once, unless it is `repeated`."""
+    return Call(name, method, arguments, power=1, **{"repeated": False, **options})
 
 
 def _command(words: str, needs: Needs = _process, most_rows: float = math.inf) -> Call:
@@ -72,8 +72,8 @@ CALLS = (
     Call("len", "count", (False,)),
     Call("count, filtered", "count", (True,), power=1),
     Call("scan, filtered page of 100", "page"),
-    _whole("scan", "scan", needs=_reads()),
-    _whole("scan to Arrow", "to_arrow", needs=_reads(), everywhere=True),
+    _whole("scan", "scan", needs=_reads(), repeated=True),
+    _whole("scan to Arrow", "to_arrow", needs=_reads(), everywhere=True, repeated=True),
     Call("search, k=1", "search", (1,)),
     Call("search", "search", (10,), everywhere=True),
     Call("search, k=100", "search", (100,)),
@@ -94,7 +94,7 @@ CALLS = (
     _whole("evaluate", "evaluate"),
     _whole("advise", "advise", most_rows=1000),
     _whole("export, npy", "export", "npy", needs=_writes(0.8)),
-    _whole("export, Parquet", "export", "parquet", needs=_writes()),
+    _whole("export, Parquet", "export", "parquet", needs=_writes(), repeated=True),
     _whole("export, JSONL", "export", "jsonl", needs=_writes(3), **_SLOW),
     _whole("export, CSV", "export", "csv", needs=_writes(3), **_SLOW),
     _whole("export, HDF5", "export", "h5", needs=_writes(), **_SLOW),
@@ -106,7 +106,7 @@ CALLS = (
     _whole("verify", "verify", needs=_reads()),
     _whole("repair", "repair", needs=_reads()),
     _whole("backup", "backup", needs=_writes()),
-    Call("new process to first search", "first_search", (), _process, repeated=False),
+    Call("new process to first search", "first_search", (), _process),
     _command("info STORE"),
     _command("get STORE ID"),
     _command("count STORE"),
@@ -139,9 +139,9 @@ CALLS = (
     Call("delete, 1", "delete", (), _commit),
     _whole("update, 10% by filter", "update_where", needs=_writes(0.02), everywhere=True),
     Call("search, after that update", "search", (10,)),
-    _whole("delete, 10% by filter", "delete_where", needs=_commit),
     _whole("maintain", "maintain", **_SLOW),
+    _whole("delete, 10% by filter", "delete_where", needs=_commit),
     _whole("compact", "compact", needs=_writes(), **_SLOW),
     _whole("rebuild", "rebuild", **_SLOW),
-    Call("drop_index", "drop_index", (), _commit, repeated=False),
+    _whole("drop_index", "drop_index", needs=_commit),
 )

@@ -1,8 +1,9 @@
 """Which rows a filter lets through."""
 
+import math
 import sys
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from vstore.vectors import Array
 
 _FIRST_PAGE_ROWS = 256
 _PAGE_GROWTH = 8
+_RANGE_GROWTH = 4
+# Testing a range costs this many times as much for each row as listing and sorting does.
+_TEST_COST = 8
 # Bounds the memory of remembered filters.
 _MOST_LISTED_PER_ROW = 8
 
@@ -68,6 +72,17 @@ class Selection:
     def ascending(self) -> Array:
         return np.sort(self.rows())
 
+    def between(self, start: int, stop: int) -> Array:
+        """The rows of a range, ascending. It tests them, and lists no others."""
+        runs = [self._listed[slice(*self._listed.searchsorted([start, stop]))]]
+        for segment, match in zip(self._segments.ranged, self._matches, strict=True):
+            first = segment.first_row
+            docs = np.arange(max(start - first, 0), min(stop - first, segment.doc_count))
+            if len(docs):
+                rows = docs[match.test(docs)] + first
+                runs.append(rows[~bitmaps.has_rows(self.skipped, rows)])
+        return np.sort(np.concatenate(runs))
+
     def program(self) -> Program:
         """For kernels, together with the segments' `skipped`. Valid while the selection lives."""
         program = Program(self._listed, len(self._matches))
@@ -100,20 +115,28 @@ def matching_rows(snapshot: Snapshot, where: Filter | None) -> Array:
 
 def next_rows(snapshot: Snapshot, where: Filter | None, start: int, most: int) -> Array:
     """The first `most` matching rows from `start` on, ascending."""
-    if where is not None:
-        rows = select(snapshot, where).ascending
-        return rows[rows.searchsorted(np.int32(start)) :][:most]
-    return _next_live_rows(snapshot.deleted(), start, snapshot.rows, most)
+    if where is None:
+        return _first_of(_live_between(snapshot), start, snapshot.rows, most, most)
+    selection = select(snapshot, where)
+    # A few rows of a wide filter are met sooner than all its rows are sorted.
+    width = math.ceil(2 * most * snapshot.rows / max(selection.size, 1))
+    if width * _TEST_COST < selection.size and "ascending" not in vars(selection):
+        return _first_of(selection.between, start, snapshot.rows, most, width)
+    rows = selection.ascending
+    return rows[rows.searchsorted(np.int32(start)) :][:most]
 
 
-def _next_live_rows(deleted: Array, start: int, end: int, most: int) -> Array:
-    width = most
-    while True:
-        stop = min(start + width, end)
-        rows = bitmaps.rows_outside(deleted, start, stop)
-        if len(rows) >= most or stop == end:
-            return rows[:most]
-        width *= 2
+def _live_between(snapshot: Snapshot) -> Callable[[int, int], Array]:
+    return partial(bitmaps.rows_outside, snapshot.deleted())
+
+
+def _first_of(
+    between: Callable[[int, int], Array], start: int, end: int, most: int, width: int
+) -> Array:
+    """Looks through ever wider ranges, until one holds enough rows."""
+    while len(rows := between(start, min(start + width, end))) < most and start + width < end:
+        width *= _RANGE_GROWTH
+    return rows[:most]
 
 
 def matching_pages(
@@ -121,15 +144,14 @@ def matching_pages(
 ) -> Iterator[Array]:
     """The first pages are short, as a reader may want only a few rows."""
     size, largest = _FIRST_PAGE_ROWS, gathering.page_rows(snapshot)
-    # Held here, since other filters may push it out of the snapshot's memory.
-    rows = None if where is None else next_rows(snapshot, where, start, limit)
-    deleted = snapshot.deleted() if where is None else bitmaps.EMPTY
+    # Each is made once, as it may take time in proportion to the store.
+    rest = _live_between(snapshot) if where is None else next_rows(snapshot, where, start, limit)
     while limit:
         size = min(size, largest, limit)
-        if rows is None:
-            page = _next_live_rows(deleted, start, snapshot.rows, size)
+        if callable(rest):
+            page = _first_of(rest, start, snapshot.rows, size, size)
         else:
-            page, rows = rows[:size], rows[size:]
+            page, rest = rest[:size], rest[size:]
         if not len(page):
             return
         yield page

@@ -33,6 +33,7 @@ from vstore.vectors import Array
 _SETTINGS_KEY: Final = b"vstore"
 # Without a buffer, a whole row group is read at once, and one may be the whole file.
 _BUFFER_BYTES: Final = 1 << 20
+_VALUES_PER_WRITE: Final = 1 << 16
 
 
 def read_parquet(path: Path, choices: Choices) -> Source:
@@ -82,9 +83,14 @@ def _write(path: Path, contents: Contents, fields: Fields, pages: Iterable[Page]
     groups = _row_groups(map(as_table, pages))
     first, small = next(groups), [ID, *fields.names]
     # Vectors seldom repeat or compress, and trying makes both directions slower.
-    options = {"use_dictionary": fields.names, "compression": dict.fromkeys(small, "snappy")}
+    options = {
+        "use_dictionary": fields.names,
+        "compression": dict.fromkeys(small, "snappy"),
+        "write_statistics": small,
+        "write_batch_size": _VALUES_PER_WRITE,
+    }
     with (
-        parquet.ParquetWriter(path, first.schema, write_statistics=small, **options) as writer,
+        parquet.ParquetWriter(path, first.schema, **options) as writer,
         ThreadPoolExecutor(1, "vstore-writer") as behind,
     ):
         writing = behind.submit(writer.write_table, first)
