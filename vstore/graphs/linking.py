@@ -24,6 +24,10 @@ from vstore.vectors import Array
 
 # Nodes of one batch cannot find each other, so a batch is small beside what is already linked.
 _BATCH_SHARE: Final = 1 / 8
+# A hub is near all of a node's candidates, and would stand in for every one. So a node left with
+# under one in this many of its edges chooses again, with more slack.
+_FEWEST_EDGES_SHARE: Final = 8
+_LOOSENING, _MOST_SLACK = 1.2, 2.4
 _SLICE_WORK: Final = 2**22
 # Reverse edges are added for this many slices' nodes at a time, which keeps Ctrl-C prompt.
 _BACK_SLICES: Final = 64
@@ -34,9 +38,10 @@ _SHARE_BITS: Final = 6
 @step
 def _choose(graph: Graph, rule: Linking, pruner: Pruner, node: int, beam: Longs) -> int:
     edges = graph.edges + node * graph.degree
-    count = choose_edges(
-        graph.codes, pruner, node, beam, rule.width, rule.slack, edges, rule.new_edges
-    )
+    count, slack, codes = 0, rule.slack, graph.codes
+    while count <= (rule.degree - 1) // _FEWEST_EDGES_SHARE and slack < _MOST_SLACK:
+        count = choose_edges(codes, pruner, node, beam, rule.width, slack, edges, rule.new_edges)
+        slack *= _LOOSENING
     for j in range(count, graph.degree):
         edges[j] = node
     return count
