@@ -161,8 +161,10 @@ def test_recall_holds_for_queries_about_deleted_clusters(tmp_path, kind):
         assert recalls().mean() >= 0.95
 
 
-@pytest.mark.parametrize("slower", ["qgraph", "ivf_rabitq"])
-def test_auto_races_lists_against_a_graph_on_islands(tmp_path, monkeypatch, slower):
+@pytest.mark.parametrize(
+    ("slower", "few_probes"), [("qgraph", 0), ("ivf_rabitq", 0), ("qgraph", 4)]
+)
+def test_auto_races_lists_against_a_graph_on_islands(tmp_path, monkeypatch, slower, few_probes):
     rng = np.random.default_rng(3)
     points = rng.normal(0, 5, (200, 16))[rng.integers(200, size=21_000)]
     timed, measure = [], choosing._seconds_to_search
@@ -172,7 +174,8 @@ def test_auto_races_lists_against_a_graph_on_islands(tmp_path, monkeypatch, slow
         return measure(snapshot, built, recall) + 1000 * (built.index.kind == slower)
 
     monkeypatch.setattr(choosing, "_seconds_to_search", handicapped)
+    monkeypatch.setattr(choosing, "_FEW_PROBES", few_probes)
     with vstore.open(tmp_path, dim=16) as store:
         store.add(range(len(points)), points + rng.standard_normal(points.shape))
         assert store.build().kind != slower
-    assert timed == ["qgraph", "ivf_rabitq"]
+    assert timed == ([] if few_probes else ["ivf_rabitq", "qgraph"])

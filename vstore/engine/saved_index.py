@@ -107,7 +107,7 @@ class SavedIndex:
 
     def warn(self) -> None:
         warnings.warn(
-            f"{self.problem}. No rows are lost, and searches are exact until repair() or "
+            f"{self.problem}. No rows are lost, and searches read more until repair() or "
             f"`vstore repair` builds the index {self.name!r} again",
             RuntimeWarning,
             stacklevel=2,

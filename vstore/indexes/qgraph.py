@@ -18,9 +18,12 @@ def build(
     degree: int = 0,
     ef_search: int = DEFAULT_WIDTH,
     seed: int = 0,
+    thinning: int = 0,
 ) -> IndexData:
-    usual_degree, thinning = survey(rows_for(vectors), rows, workers)
-    degree = degree or usual_degree
+    """A caller that has surveyed the rows gives both `degree` and `thinning`."""
+    if not thinning:
+        usual_degree, thinning = survey(rows_for(vectors), rows, workers)
+        degree = degree or usual_degree
     parameters = {"degree": degree, "ef_search": ef_search, "seed": seed}
     return build_index(
         "qgraph", parameters, dense_shape(degree, seed, thinning), vectors, rows, workers

@@ -187,7 +187,9 @@ def build_and_save(folder: str, live: Snapshot, request: Request, workers: Worke
         return Built(whole, curve)
 
     if request.kind == "auto":
-        built = choose(budget, request.parameters, request.recall or DEFAULT_RECALL, build_kind)
+        built = choose(
+            budget, request.parameters, request.recall or DEFAULT_RECALL, build_kind, workers
+        )
     else:
         built = build_kind(request.kind, request.parameters)
     entry = save(folder, snapshot, built, request, workers)

@@ -6,7 +6,7 @@ The times below are rough, in nanoseconds on one core. Only their ratios matter.
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Final
 
 import numpy as np
@@ -23,6 +23,8 @@ from vstore.tuning.budget import Budget
 _QUERIES_PER_ROW: Final = 1000
 # A graph that needs a wider beam than this may have been wrecked by hubs.
 _SUSPECT_WIDTH: Final = 400
+# No graph is much faster than lists that need no more probes than this.
+_FEW_PROBES: Final = 4
 _TIMED_QUERIES, _TIMINGS = 128, 3
 # A graph follows writes and filters better, so lists must be this much faster to replace it.
 _CLEAR_WIN: Final = 1.1
@@ -90,13 +92,21 @@ def _seconds_to_search(snapshot: Snapshot, built: Built, recall: float) -> float
     return min(seconds)
 
 
-def _may_lose_to_lists(graph: Built, recall: float) -> bool:
-    from vstore.graphs.survey import is_hard_to_walk  # Loads numba, which only a build needs.
+def _surveyed(snapshot: Snapshot, graph: _Option, workers: Workers) -> tuple[_Option, bool]:
+    """The graph with its settings, and whether its rows form crowds or islands."""
+    from vstore.graphs.survey import is_hard_to_walk, survey  # These load numba.
+    from vstore.kernels.rows import rows_for
 
-    index, rung = graph.index, rung_for(graph.curve, recall, USUAL_K)
-    if rung is None or rung.effort > _SUSPECT_WIDTH:
-        return True
-    return is_hard_to_walk(index.rows, index.parameters["degree"], index.facts["thinning"])
+    rows = rows_for(snapshot.vectors(checked=True))
+    degree, thinning = survey(rows, snapshot.live_rows(), workers)
+    graph = replace(graph, parameters={"degree": degree, "thinning": thinning})
+    return graph, is_hard_to_walk(snapshot.live, degree, thinning)
+
+
+def _is_beyond_doubt(built: Built, recall: float) -> bool:
+    rung = rung_for(built.curve, recall, USUAL_K)
+    most = _SUSPECT_WIDTH if built.index.kind == "qgraph" else _FEW_PROBES
+    return rung is not None and rung.effort <= most
 
 
 def choose(
@@ -104,6 +114,7 @@ def choose(
     limits: Mapping[str, int],
     recall: float,
     build: Callable[[str, Mapping[str, Any]], Built],
+    workers: Workers,
 ) -> Built:
     """Calls `build` with a kind and its parameters, more than once where the first disappoints."""
     snapshot = budget.snapshot
@@ -119,7 +130,12 @@ def choose(
     suited = [option for option in options if budget.suits(option.kind, option.parameters)]
     if not suited:
         budget.require("flat", {})
-    tried = (build(o.kind, o.parameters) for o in suited if o.row_bytes <= room)
+    roomy = [option for option in suited if option.row_bytes <= room]
+    if may_race := len(roomy) > 1 and roomy[0].kind == "qgraph":
+        graph, is_hard = _surveyed(snapshot, roomy.pop(0), workers)
+        # Lists may well win on such rows, and take a tenth of the time to find out.
+        roomy.insert(1 if is_hard else 0, graph)
+    tried = (build(option.kind, option.parameters) for option in roomy)
     fitting = (built for built in tried if built.size <= most_bytes)
     best = next(fitting, None)
     if best is None:
@@ -128,9 +144,11 @@ def choose(
             f"no index of {rows:,} rows for recall {recall:g} fits max_bytes={most_bytes:,}"
             f"{memory}; allow more, or search without an index"
         )
-    if best.index.kind != "qgraph" or not _may_lose_to_lists(best, recall):
+    if not may_race or _is_beyond_doubt(best, recall) or (rival := next(fitting, None)) is None:
         return best
-    if (rival := next(fitting, None)) is None:
-        return best
-    own, rivals = (_seconds_to_search(snapshot, built, recall) for built in (best, rival))
-    return rival if _CLEAR_WIN * rivals < own else best
+
+    def weighed_seconds(built: Built) -> float:
+        handicap = 1 if built.index.kind == "qgraph" else _CLEAR_WIN
+        return handicap * _seconds_to_search(snapshot, built, recall)
+
+    return min(best, rival, key=weighed_seconds)
