@@ -41,7 +41,9 @@ from vstore.records import Id, Record
 __all__ = ["Getter", "View", "Where", "check_route"]
 
 _FLOAT32 = np.dtype(np.float32)
+_INT64 = np.dtype(np.int64)
 _NDARRAY = np.ndarray
+_new_array = np.empty
 _NO_OFFSET = 0
 
 
@@ -137,18 +139,25 @@ class View(Getter):
         ):
             query = as_query(query, self.dim)
         if not (offset is _NO_OFFSET and max_distance is diversity is None and group_by is None):
-            options = where, recall, effort, exact, offset, max_distance, group_by, diversity, using
-            return shaped_search(snapshot, query, k, SearchOptions(*options))
+            given = where, recall, effort, exact, offset, max_distance, group_by, diversity, using
+            return shaped_search(snapshot, query, k, SearchOptions(*given))
         if type(k) is not int or not 0 < k <= MAX_COUNT:
             k = check_k(k, None)
+        options = using, k, recall, effort, exact
         try:
-            route = snapshot.routes[using, k, recall, effort, exact] if where is None else None
-        except (KeyError, TypeError):
-            route = None
-        searcher, effort, note = route or check_route(
-            snapshot, using, k, where, recall, effort, exact
-        )
+            call = snapshot.bare_calls.get(options) if where is None else None
+        except TypeError:
+            call = None
+        if call:
+            # Threads that search at once slow each other by every object that they both touch.
+            search, rows, index, hits, used_effort, shape, plan = call
+            found = _new_array(shape, _INT64)
+            if not search(rows, index, query, 1, hits, used_effort, found):
+                return Hits(found, plan, snapshot)
+        searcher, effort, note = check_route(snapshot, using, k, where, recall, effort, exact)
         found, plan = searcher.one(query, k, effort)
+        if where is None and (call := searcher.bare_call(k, effort)):
+            snapshot.bare_calls[options] = (*call[:-1], call[-1] + note)
         return Hits(found, plan + note, snapshot)
 
     def search_many(

@@ -67,7 +67,7 @@ def _new_route(
     effort = None if effort is None else options.check_count(effort, "effort")
     route = plan_route(snapshot, using, k, recall, effort, bool(exact), curves_of)
     if len(snapshot.routes) >= _REMEMBERED_ROUTES:
-        snapshot.routes.clear()
+        snapshot.forget_routes()
     snapshot.routes[using, k, recall, effort, bool(exact)] = route
     return route
 

@@ -128,7 +128,7 @@ class Pager:
         elif saved := _checked_in_part(snapshot):
             saved.check_more(size)
             if saved.problem:
-                snapshot.routes.clear()
+                snapshot.forget_routes()
         else:
             self._prepare(snapshot, None)
 
@@ -139,7 +139,7 @@ class Pager:
         self._vectors.spend(searches)
         self._index.spend(searches)
         if not self._vectors.is_paged or self._index_grain() != self.state.item(INDEX_GRAIN):
-            snapshot.routes.clear()  # The next search is planned anew.
+            snapshot.forget_routes()  # The next search is planned anew.
 
     def _prepare(self, snapshot: "Snapshot", kind: str | None) -> bool:
         """Advises and checks the columns. Returns whether coded lists are paged."""
@@ -151,7 +151,7 @@ class Pager:
         grain = self._index_grain() if is_paged else 0
         if (is_paged, grain) != (self.state.item(IS_PAGED), self.state.item(INDEX_GRAIN)):
             self.state[IS_PAGED], self.state[INDEX_GRAIN] = is_paged, grain
-            snapshot.routes.clear()
+            snapshot.forget_routes()
         for name in _HIT_COLUMNS if self._advises else ():
             columns[name].advise(is_paged)
         is_large = columns["vectors"].extent.length > saved_index.CHECKED_WHOLE_BYTES

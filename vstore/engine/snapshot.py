@@ -59,6 +59,7 @@ class Snapshot:
         self.checks_hits = filed.columns["vectors"].extent.length > CHECKED_WHOLE_BYTES
         # Caches: recent searches' plans, recent filters' rows, and what those are made from.
         self.routes: dict[Hashable, Route] = {}
+        self.bare_calls: dict[Hashable, Any] = {}
         self.filtered_routes: dict[Hashable, Route] = {}
         self.selections: dict[Hashable, Selection] = {}
         self.searchers: dict[Hashable, Any] = {}
@@ -97,6 +98,10 @@ class Snapshot:
     def since(self, first_row: int) -> "Snapshot":
         """For building a delta: as if the earlier rows and the indexes were not there."""
         return Snapshot(self.head, self.manifest, self.filed, self.tail, {}, None, first_row)
+
+    def forget_routes(self) -> None:
+        self.routes.clear()
+        self.bare_calls.clear()
 
     def require_id_kind(self, kind: IdKind) -> None:
         if self.manifest.id_kind not in (None, kind):

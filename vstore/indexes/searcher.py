@@ -27,11 +27,13 @@ _RETRY_GROWTH = 4
 _CODED_BATCH = 8
 _CODED_PAIRS = 50_000
 _REMEMBERED_ROUTES = 64
-# Looked up once: a search may take only a few microseconds.
-_new_array, _INT64 = np.empty, np.dtype(np.int64)
 
 _methods: WeakKeyDictionary[IndexData, Method] = WeakKeyDictionary()
 _row_codes: WeakKeyDictionary[IndexData, Pinned] = WeakKeyDictionary()
+
+
+# A search kernel; its rows, index, hits and effort; the shape of what it fills; and the plan.
+BareCall = tuple[Any, Pinned, Pinned, int, int, tuple[int, int], str]
 
 
 class _Route(NamedTuple):
@@ -70,20 +72,24 @@ class Searcher:
         self.is_graph = isinstance(self.method.index.source, GraphIndex)
         self.index = index
         self._program_rows: Pinned | None = None
-        self._calls: dict[tuple[int, int], tuple[Any, Pinned, int, int, str, tuple[int, int]]] = {}
+        self._calls: dict[tuple[int, int], BareCall] = {}
 
     def one(self, query: Array, k: int, effort: int) -> tuple[Array, str]:
         """The hits of one contiguous float32 query, and the plan that ran."""
         call = self._calls.get((k, effort)) or self._prepare_call(k, effort)
-        search, index, hits, used_effort, plan, shape = call
-        found = _new_array(shape, _INT64)
-        outcome = search(self.pinned, index, query, 1, hits, used_effort, found)
+        search, rows, index, hits, used_effort, shape, plan = call
+        found = np.empty(shape, np.int64)
+        outcome = search(rows, index, query, 1, hits, used_effort, found)
         if outcome == REFUSED:
             raise refusal(query)
         if outcome:
             batch, plan = self.many(query[None], k, effort, Workers())
             return batch[0], plan
         return found, plan
+
+    def bare_call(self, k: int, effort: int) -> BareCall | None:
+        """What `one` last tried first. Its hits stand unless the kernel has another outcome."""
+        return self._calls.get((k, effort))
 
     def many(self, queries: Array, k: int, effort: int, workers: Workers) -> tuple[Array, str]:
         return self._follow(self._first_route(k, effort), queries, workers)
@@ -131,11 +137,19 @@ class Searcher:
             plan += f", and {self.newer_rows:,} newer rows read in full"
         return plan
 
-    def _prepare_call(self, k: int, effort: int) -> Any:
+    def _prepare_call(self, k: int, effort: int) -> BareCall:
         method, hits, used_effort, plan = self._first_route(k, effort)
         if len(self._calls) >= _REMEMBERED_ROUTES:
             self._calls.clear()
-        call = self._kernel(method, hits), method.index, hits, used_effort, plan, (2, hits)
+        call = (
+            self._kernel(method, hits),
+            self.pinned,
+            method.index,
+            hits,
+            used_effort,
+            (2, hits),
+            plan,
+        )
         self._calls[k, effort] = call
         return call
 

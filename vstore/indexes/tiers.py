@@ -75,6 +75,9 @@ class TieredSearcher:
         older = self._older.searcher.one(query, k, effort)
         return _merged(older, self._newer.searcher.one(query, k, self.newer_effort), 1, k)
 
+    def bare_call(self, k: int, effort: int) -> None:
+        """No one kernel answers a search."""
+
     def many(self, queries: Array, k: int, effort: int, workers: Workers) -> tuple[Array, str]:
         older = self._older.searcher.many(queries, k, effort, workers)
         newer = self._newer.searcher.many(queries, k, self.newer_effort, workers)
