@@ -178,7 +178,7 @@ def commands() -> None:
             store.add(range(100_000), np.random.default_rng(0).random((100_000, 128), np.float32))
         rows = []
         for words in (["--help"], ["info", path], ["get", path, 7]):
-            seconds = statistics.median(run("-m", "vstore.cli", *words) for _ in range(7))
+            seconds = statistics.median(run("-m", "vstore", *words) for _ in range(7))
             rows.append([f"`vstore {words[0]}`", f"{seconds:.2f}"])
         cache = str(Path(scratch, "cache"))
         rows += [

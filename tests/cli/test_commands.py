@@ -39,7 +39,7 @@ def test_the_recall_tool_exits_as_the_command_does(tmp_path, arguments, status):
 def test_help_and_info_import_no_compiler(run, filled):
     run("build", filled, "--index", "ivf_flat")
     for arguments in (["--help"], ["info", filled], ["get", filled, "1"]):
-        command = [sys.executable, "-X", "importtime", "-m", "vstore.cli", *arguments]
+        command = [sys.executable, "-X", "importtime", "-m", "vstore", *arguments]
         imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
         assert "vstore.cli.stores" in imports
         assert [name for name in ("numba", "llvmlite", "pyarrow") if f" {name}\n" in imports] == []
@@ -54,7 +54,7 @@ def test_the_shell_completes_commands(run):
 def test_a_closed_pipe_ends_a_command_quietly(filled):
     reader, writer = os.pipe()
     os.close(reader)
-    command = [sys.executable, "-m", "vstore.cli", "get", filled, "1", "--json"]
+    command = [sys.executable, "-m", "vstore", "get", filled, "1", "--json"]
     result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, check=False)
     os.close(writer)
     assert result.stderr == b""
@@ -64,7 +64,7 @@ def test_after_warmup_nothing_is_compiled(tmp_path, filled):
     def cached_after(*arguments):
         environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
         subprocess.run(
-            [sys.executable, "-m", "vstore.cli", *arguments], env=environment, check=True
+            [sys.executable, "-m", "vstore", *arguments], env=environment, check=True
         )
         return {path: path.stat().st_mtime_ns for path in tmp_path.glob("cache/**/*.nbc")}
 

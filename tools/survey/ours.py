@@ -159,7 +159,7 @@ class Ours(Face, ChainCalls):
             "COPY": self._spare,
             **{name: self.folder / f"{name}.npy" for name in ("ROWS", "CENTROIDS", "LABELS")},
         }
-        self.run_python("-m", "vstore.cli", *(values.get(word, word) for word in words.split()))
+        self.run_python("-m", "vstore", *(values.get(word, word) for word in words.split()))
 
     def new_chain(self, embeddings: Any) -> Any:
         from vstore.integrations.langchain import VStore

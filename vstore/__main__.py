@@ -1,4 +1,4 @@
-"""Runs the command line as `python -m vstore.cli`."""
+"""Runs the command line as `python -m vstore`."""
 
 from vstore.cli import main
 
