@@ -199,28 +199,28 @@ class Packed:
     """The metadata of some rows, encoded and end to end. It decodes by row or by key."""
 
     def __init__(self, data: bytes | memoryview, sizes: Array) -> None:
-        self._data, self._sizes = data, sizes
+        self.data, self.sizes = data, sizes
 
     @classmethod
     def of(cls, encoded: Sequence[bytes | memoryview]) -> "Packed":
         return cls(b"".join(encoded), np.fromiter(map(len, encoded), np.int64, len(encoded)))
 
     def __len__(self) -> int:
-        return len(self._sizes)
+        return len(self.sizes)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         """New dicts."""
         filled: Iterator[dict[str, Any]] = iter(decode_filled(self._as_array()))
-        if self._sizes.all():
+        if self.sizes.all():
             return filled
-        return (next(filled) if size else {} for size in self._sizes.tolist())
+        return (next(filled) if size else {} for size in self.sizes.tolist())
 
     @cached_property
     def columns(self) -> list[KeyColumn]:
         """In the order in which the keys are first met."""
-        places, array = np.flatnonzero(self._sizes), self._as_array()
+        places, array = np.flatnonzero(self.sizes), self._as_array()
         is_many = len(places) >= _FEWEST_ALIKE
-        keys = tuple(decode_filled(self._data[: self._sizes[places[0]]])) if is_many else ()
+        keys = tuple(decode_filled(self.data[: self.sizes[places[0]]])) if is_many else ()
         # Rows mostly have the keys of the first, and then need no dict each.
         if 0 < len(keys) <= _MOST_ALIKE_KEYS:
             with suppress(ValueError, msgspec.ValidationError):
@@ -230,8 +230,8 @@ class Packed:
         return by_key(decode_filled(array), places)
 
     def _as_array(self) -> bytes:
-        header: bytes = msgpack.Packer(buf_size=8).pack_array_header(np.count_nonzero(self._sizes))
-        return header + self._data
+        header: bytes = msgpack.Packer(buf_size=8).pack_array_header(np.count_nonzero(self.sizes))
+        return header + self.data
 
 
 @lru_cache(_REMEMBERED_DECODERS)

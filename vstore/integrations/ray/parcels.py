@@ -1,18 +1,15 @@
 """Rows on their way from a shard, packed into a few arrays so that sending them is cheap."""
 
-from collections.abc import Callable
-from typing import Any, Final, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from vstore.engine.gathering import metadata_at, names_at
 from vstore.engine.snapshot import Snapshot
 from vstore.kernels.found import distances_of, ids_of, rows_of
+from vstore.metadata import Packed
 from vstore.records import Id
-from vstore.storage.columns import StringColumn
 from vstore.vectors import Array
-
-# Up to this many rows, a loop beats NumPy's cost per call.
-_FEW_ROWS: Final = 128
 
 
 class Strings(NamedTuple):
@@ -56,7 +53,7 @@ def pack_rows(
         snapshot.filed.columns["vectors"].check_records(rows.tolist(), snapshot.row_bytes)
     return Parcel(
         keys,
-        _names(snapshot, rows) if snapshot.has_names else None,
+        _strings(Packed.of(names_at(snapshot, rows))) if snapshot.has_names else None,
         _metadata(snapshot, rows) if metadata else None,
         snapshot.vectors(checked=False).take(rows) if vectors else None,
     )
@@ -74,36 +71,13 @@ def pack_hits(
     return Answer(parcel, distances_of(found).ravel(), counts, plan)
 
 
-def _names(snapshot: Snapshot, rows: Array) -> Strings:
-    def name_at(row: int) -> bytes:
-        return str(snapshot.id_at(row)).encode()
-
-    return _strings(snapshot.filed.strings["names"], rows, rows < snapshot.filed.rows, name_at)
-
-
 def _metadata(snapshot: Snapshot, rows: Array) -> Strings:
-    filed, tail = snapshot.filed, snapshot.tail
-    in_column = rows < filed.rows
-    if tail.revised or filed.columns["revised"].extent.length:
-        in_column &= filed.lookups["revised"].find_last(rows) < 0
-        in_column &= np.isin(rows, list(tail.revised), invert=True)
-    elif not (filed.columns["metadata"].extent.length or any(tail.metadata)):
+    columns, tail = snapshot.filed.columns, snapshot.tail
+    is_filed = columns["metadata"].extent.length or columns["revised"].extent.length
+    if not (is_filed or tail.revised or any(tail.metadata)):
         return Strings(b"", None)
-    return _strings(filed.strings["metadata"], rows, in_column, snapshot.encoded_metadata_at)
+    return _strings(metadata_at(snapshot, rows))
 
 
-def _strings(
-    column: StringColumn, rows: Array, in_column: Array, read: Callable[[int], bytes | memoryview]
-) -> Strings:
-    """`read` serves the rows that the column does not, and raises for the damaged ones."""
-    strings: list[Any] = []
-    if len(rows) <= _FEW_ROWS or not in_column.any():
-        strings += map(read, rows.tolist())
-    else:
-        starts, stops, sound = column.spans(np.where(in_column, rows, rows[in_column.argmax()]))
-        strings += column.slices(starts, stops)
-        for place in np.flatnonzero(~(in_column & sound)).tolist():
-            strings[place] = read(rows.item(place))
-    bounds = np.zeros(len(rows) + 1, np.int64)
-    np.cumsum(np.fromiter(map(len, strings), np.int64, len(rows)), out=bounds[1:])
-    return Strings(b"".join(strings), bounds)
+def _strings(packed: Packed) -> Strings:
+    return Strings(bytes(packed.data), np.append(0, np.cumsum(packed.sizes)))
