@@ -63,9 +63,7 @@ def test_a_closed_pipe_ends_a_command_quietly(filled):
 def test_after_warmup_nothing_is_compiled(tmp_path, filled):
     def cached_after(*arguments):
         environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-        subprocess.run(
-            [sys.executable, "-m", "vstore", *arguments], env=environment, check=True
-        )
+        subprocess.run([sys.executable, "-m", "vstore", *arguments], env=environment, check=True)
         return {path: path.stat().st_mtime_ns for path in tmp_path.glob("cache/**/*.nbc")}
 
     warm = cached_after("warmup", filled)
