@@ -257,3 +257,14 @@ def test_a_program_that_never_closes_its_store_finishes_upkeep_as_it_ends(store)
         [sys.executable, "-c", script, store.path], capture_output=True, check=True
     )
     assert (ended.stderr, len(store), store.info().dead_rows) == (b"", 3000, 0)
+
+
+def test_a_batch_beside_many_newer_rows_is_one_exact_scan(tmp_path):
+    vectors, queries = clusters(4000, range(100)), clusters(100, range(100), seed=1)
+    with vstore.open(tmp_path, dim=DIM) as store:
+        store.add(range(2000), vectors[::2])
+        store.build("qgraph", upkeep="manual")
+        store.add(range(2000, 4000), vectors[1::2])
+        assert store.search_many(queries[:5]).plan.startswith("qgraph")
+        assert store.search_many(queries).plan.startswith("exact scan")
+        assert recall(store, queries) == 1

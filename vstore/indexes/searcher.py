@@ -26,6 +26,8 @@ _RETRY_GROWTH = 4
 # From this many queries and rows on, coding the rows first is quicker than scanning them.
 _CODED_BATCH = 8
 _CODED_PAIRS = 50_000
+# Coding a row, and then screening it for each query of a batch, in the time of reading it.
+_CODING_COST, _CODED_SCAN_COST = 6, 1 / 32
 _REMEMBERED_ROUTES = 64
 
 _methods: WeakKeyDictionary[IndexData, Method] = WeakKeyDictionary()
@@ -92,7 +94,11 @@ class Searcher:
         return self._calls.get((k, effort))
 
     def many(self, queries: Array, k: int, effort: int, workers: Workers) -> tuple[Array, str]:
-        return self._follow(self._first_route(k, effort), queries, workers)
+        route, count = self._first_route(k, effort), len(queries)
+        # An index's kernel reads the newer rows again for each query, where a scan codes them once.
+        if count * self.newer_rows > (_CODING_COST + count * _CODED_SCAN_COST) * self._matches:
+            route = self._scan_route(route.k) if self.repays_coding(count, self._matches) else route
+        return self._follow(route, queries, workers)
 
     def measure(self, query: Array, numbers: Array) -> Array:
         """The numbered rows as hits, nearest first."""
