@@ -85,11 +85,18 @@ def test_a_beam_so_wide_that_it_is_slower_than_a_scan_is_passed_over(tmp_path):
         assert store.search([0.5, 0.5], 8500).plan.startswith("exact scan")
 
 
-def test_evaluate_is_not_flattered_by_stored_rows(store):
-    store.build("qgraph", ef_search=20)
-    assert store.evaluate().recall < store.evaluate(UNSEEN).recall
-    store.build("qgraph")
-    assert -0.035 < store.evaluate().recall - store.evaluate(UNSEEN).recall < 0.005
+@pytest.mark.parametrize(
+    ("kind", "options", "least"),
+    [
+        ("qgraph", {}, -0.015),
+        ("hnsw", {}, -0.015),
+        ("cagra", {}, -0.015),
+        ("qgraph", {"ef_search": 20}, -0.02),
+    ],
+)
+def test_evaluate_is_not_flattered_by_stored_rows(store, kind, options, least):
+    store.build(kind, **options)
+    assert least < store.evaluate().recall - store.evaluate(MANY_UNSEEN).recall < 0.005
 
 
 @pytest.mark.parametrize(
