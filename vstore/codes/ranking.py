@@ -5,11 +5,13 @@ from typing import Final
 
 from vstore.kernels.compiler import routine
 from vstore.kernels.distances import Query, as_score, rescore
-from vstore.kernels.pointers import Longs
-from vstore.kernels.rows import Rows
-from vstore.kernels.topk import score_of
+from vstore.kernels.pointers import Longs, prefetch
+from vstore.kernels.rows import Rows, id_at, vector_at
+from vstore.kernels.topk import row_of, score_of
 
 _FEWEST_SAMPLES: Final = 6
+# A second round is usual, so the pages of its first rows are looked up along with the first.
+_LIKELY_MORE: Final = 4
 # Doubt, in standard deviations. It grows with the ranking's length, so more effort always helps.
 _DOUBT: Final = 1.0
 _DOUBT_PER_DOUBLING: Final = 0.5
@@ -25,10 +27,13 @@ def rescore_ranked(
     """
     doubt = _DOUBT + _DOUBT_PER_DOUBLING * math.log2(max(count / k, 1))
     done, stop = 0, min(max(k, _FEWEST_SAMPLES), count)
+    for i in range(stop, min(stop + _LIKELY_MORE, count)):
+        prefetch(vector_at(rows, row_of(ranked[i])))
     errors = squares = origin = 0.0
     while done < stop:
         for i in range(done, stop):
             spare[i] = ranked[i]
+            prefetch(id_at(rows, row_of(ranked[i])))
         rescore(rows, query, spare + done, stop - done, best, k)
         for i in range(done, stop):
             error = as_score(rows.metric, score_of(spare[i])) - score_of(ranked[i])
