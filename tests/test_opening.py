@@ -88,6 +88,32 @@ def test_a_store_opens_where_nothing_may_be_written(tmp_path, monkeypatch):
     assert not (tmp_path / "lock.mdb").exists()
 
 
+def test_a_handle_that_has_read_nothing_yet_survives_a_compaction(tmp_path):
+    with vstore.open(tmp_path, dim=1) as writer:
+        writer.add(range(2000), np.arange(2000)[:, None])
+        idle = vstore.open(tmp_path)
+        writer.delete(range(1000))
+        writer.compact()
+    assert [record.vector[0] for record in idle.scan()] == list(range(1000, 2000))
+
+
+def test_a_handle_that_has_read_nothing_yet_notices_another_store_in_its_place(tmp_path):
+    path = tmp_path / "store"
+    vstore.open(path, dim=1).add(range(2000), np.ones((2000, 1)))
+    idle = vstore.open(path)
+    path.rename(tmp_path / "old")
+    vstore.open(path, dim=2).add(range(2000), np.ones((2000, 2)))
+    with pytest.raises(vstore.StorageError, match="open it again"):
+        idle.get(1)
+
+
+def test_a_missing_column_is_reported_at_opening(tmp_path):
+    vstore.open(tmp_path, dim=1).add(range(2000), np.ones((2000, 1)))
+    (tmp_path / "0.keys").unlink()
+    with pytest.raises(vstore.CorruptionError, match="keys is missing"):
+        vstore.open(tmp_path)
+
+
 def test_ended_handles_raise(tmp_path):
     with vstore.open(tmp_path, dim=1) as store:
         with store.snapshot() as view, store.transaction() as txn:

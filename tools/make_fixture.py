@@ -1,6 +1,7 @@
 """Writes the store by which the tests notice a change to the file format."""
 
 import shutil
+from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,14 @@ ROWS = 700
 # By a formula, since a random generator's stream may change between NumPy's releases.
 VECTORS = (np.arange(1, ROWS + 1)[:, None] ** 2 * np.arange(3, 27) ** 3 % 1009 / 16).astype("f4")
 METADATA = [{"n": n, "text": f"row {n}"} for n in range(ROWS)]
+# Every kind of term, a name and a string that are cut, and words that are folded.
+METADATA[5] |= {
+    "marks": [None, {}, [], [[1]]],
+    "numbers": [True, -1, 2**63, -0.0, -1.5],
+    "time": datetime(2000, 1, 2, 3, 4, 5, 6, UTC),
+    "long" * 40: {"text": "word" * 40, "bytes": b"\0\xff"},
+    "title": "Ça, Straße: ＦＵＬＬ™ 東京 йод \U00031350 a\U0001e4d0b",  # noqa: RUF001
+}
 
 
 def make_fixture() -> None:

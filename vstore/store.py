@@ -114,7 +114,7 @@ class Store(View, Writer):
     """A handle on a store, from `vstore.open`. Threads may share it, and a forked child too."""
 
     def __init__(self, engine: Engine, threads: int, device: str) -> None:
-        super().__init__(engine.current, threads)
+        super().__init__(engine.current, engine.layout, threads)
         self.path = engine.folder
         self.readonly = engine.readonly
         self.device = device
@@ -137,7 +137,7 @@ class Store(View, Writer):
     def snapshot(self) -> Iterator[FixedView]:
         """The read and search calls on one fixed state. Writers do not wait."""
         with closing(Pinned(self._engine)) as pinned:
-            yield FixedView(pinned.current, self._threads)
+            yield FixedView(pinned.current, self._engine.layout, self._threads)
 
     def build(
         self,

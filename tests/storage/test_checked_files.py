@@ -9,11 +9,18 @@ from vstore.storage.columns import Column, ColumnWriter
 from vstore.storage.lookup import Lookup
 
 
+def positions_of(lookup, key):
+    position = lookup.find(key)
+    while position >= 0:
+        yield position
+        position = lookup.find(key, before=position)
+
+
 def append(column, *pieces):
     writer = ColumnWriter(column)
     for piece in pieces:
         writer.write(piece)
-    return Column(column.path, writer.close(set()), column)
+    return Column(column.path, writer.close(), column)
 
 
 def flip(path, offset):
@@ -93,7 +100,7 @@ def test_lookup_finds_every_position_in_few_parts(tmp_path):
         assert len(parts) <= np.log2(len(column)) + 1
     wanted = rng.permutation(np.arange(-510, 510))
     places = [[i for i, key in enumerate(column) if key == k][::-1] for k in wanted.tolist()]
-    assert [list(lookup.find(key)) for key in wanted.tolist()] == places
+    assert [list(positions_of(lookup, key)) for key in wanted.tolist()] == places
     assert lookup.find_last(wanted).tolist() == [found[0] if found else -1 for found in places]
 
 
@@ -105,7 +112,7 @@ def test_a_damaged_lookup_never_gives_a_wrong_answer(tmp_path):
     outcomes = set()
     for position in range(0, 20_000, 250):
         try:
-            outcomes.add(list(lookup.find(2 * position)) == [position])
+            outcomes.add(list(positions_of(lookup, 2 * position)) == [position])
         except CorruptionError:
             outcomes.add("refused")
     assert outcomes == {True, "refused"}

@@ -5,6 +5,8 @@ After a change to the format, raise its version if it was released, and run tool
 
 import shutil
 import struct
+import sys
+import unicodedata
 
 import lmdb
 import msgpack
@@ -14,7 +16,12 @@ from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 import vstore
 from make_fixture import FIXTURE, METADATA, ROWS, VECTORS
+from vstore.engine import parts
 from vstore.indexes.registry import KINDS
+from vstore.kernels.workers import Workers
+from vstore.storage.manifest import INDEX_KINDS
+from vstore.text.repertoire import is_assigned
+from vstore.text.words import words_of
 
 LIVE = np.arange(3, ROWS)
 
@@ -65,3 +72,79 @@ def test_its_vectors_can_be_read_and_checked_from_the_page_alone(path):
     assert data == VECTORS[1:-1].tobytes()
     sums = [*np.fromfile(path / f"{name}.sums", "<u8").tolist(), last_sum]
     assert sums == [xxh3_64_intdigest(data[b * 16384 :][:16384], b) for b in range(len(sums))]
+
+
+def test_its_postings_are_those_that_this_machine_makes(path):
+    filed = vstore.open(path)._current().filed
+    assert {part.source for part in filed.all_parts()} == {"metadata", "revisions"}
+    for part in filed.all_parts():
+        made = parts._derive(filed, part.source, part.entry.start, part.entry.stop, Workers())
+        for name, table in made.items():
+            for ours, stored in zip(table, part.table(name, filed), strict=True):
+                np.testing.assert_array_equal(ours, stored, strict=True)
+
+
+def test_words_do_not_depend_on_the_version_of_unicode():
+    ours = set(filter(is_assigned, range(sys.maxunicode + 1)))
+    known = {c for c in range(sys.maxunicode + 1) if unicodedata.category(chr(c)) != "Cn"}
+    assert ours == known if unicodedata.unidata_version == "14.0.0" else ours < known
+    # Both are letters from Unicode 15 on.
+    assert words_of("a\U0001e4d0b \U00031350") == [b"a", b"b", "\U00031350".encode()]
+
+
+def test_the_format_names_every_index_kind():
+    assert set(INDEX_KINDS) == set(KINDS)
+
+
+def rewrite_manifest(path, keys, value):
+    """As a later release would."""
+    with lmdb.open(str(path), lib_version=0) as database, database.begin(write=True) as transaction:
+        place = manifest = msgpack.unpackb(transaction.get(b"manifest")[8:])
+        for key in keys[:-1]:
+            place = place[key]
+        place[keys[-1]] = value
+        encoded = msgpack.packb(manifest)
+        checksum = xxh3_64_digest(encoded, xxh3_64_intdigest(b"manifest"))
+        transaction.put(b"manifest", checksum + encoded)
+    (path / "manifest.spare").unlink()
+
+
+def stored_bytes(path):
+    return {file.name: file.read_bytes() for file in path.iterdir() if file.name != "lock.mdb"}
+
+
+@pytest.mark.parametrize(
+    ("keys", "value", "named"),
+    [
+        (["format"], 2, "format 2"),
+        (["tenants"], {}, "setting 'tenants'"),
+        (["metric"], "hamming", "metric 'hamming'"),
+        (["dtype"], "int8", "dtype 'int8'"),
+        (["columns", "sparse"], [0, 0], "column 'sparse'"),
+        (["indexes", "hnsw", "kind"], "vamana", "index kind 'vamana'"),
+        (["deltas", "ivf_flat", "shards"], 2, "index setting 'shards'"),
+    ],
+)
+def test_what_a_later_release_wrote_is_refused_and_left_alone(path, keys, value, named):
+    rewrite_manifest(path, keys, value)
+    before = stored_bytes(path)
+    for call in (vstore.open, vstore.verify, vstore.repair):
+        with pytest.raises(vstore.FormatVersionError, match=named):
+            call(path)
+    assert stored_bytes(path) == before
+
+
+def test_repair_does_not_take_a_later_format_with_a_lost_marker_for_its_own(path):
+    rewrite_manifest(path, ["format"], 2)
+    (path / "vstore").write_bytes(bytes(56))
+    before = stored_bytes(path)
+    with pytest.raises(vstore.FormatVersionError, match="format 2"):
+        vstore.repair(path)
+    assert stored_bytes(path) == before
+
+
+def test_a_big_endian_machine_neither_opens_nor_makes_a_store(path, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "byteorder", "big")
+    for folder in (path, tmp_path / "new"):
+        with pytest.raises(vstore.StorageError, match="little-endian"):
+            vstore.open(folder, dim=VECTORS.shape[1])

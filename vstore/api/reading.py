@@ -37,6 +37,7 @@ from vstore.kernels.workers import Workers
 from vstore.matrices import as_queries, as_query
 from vstore.metrics import Metric
 from vstore.records import Id, Record
+from vstore.storage.manifest import Manifest
 
 __all__ = ["Getter", "View", "Where", "check_route"]
 
@@ -73,8 +74,7 @@ class Getter:
 class View(Getter):
     """The read and search calls, on whichever state `current` gives."""
 
-    def __init__(self, current: Callable[[], Snapshot], threads: int) -> None:
-        manifest = current().manifest
+    def __init__(self, current: Callable[[], Snapshot], manifest: Manifest, threads: int) -> None:
         self.dim: int = manifest.dim
         self.metric: Metric = manifest.metric
         self.dtype: str = manifest.dtype

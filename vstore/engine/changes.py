@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 
 import msgpack
 import numpy as np
@@ -103,8 +104,7 @@ class Tail:
         blocks: list[bytes] = [earlier.vectors] if earlier else []
         for change in changes:
             keys, names, vectors, metadata, deleted, revised = msgpack.unpackb(change)
-            for position, raw_id in enumerate(names or keys, len(self.keys)):
-                self.positions[raw_id] = position
+            self.positions.update(zip(names or keys, count(len(self.keys))))
             self.keys += keys
             self.names += names
             self.metadata += metadata

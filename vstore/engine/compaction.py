@@ -4,7 +4,6 @@ The copy is made in a work folder from one snapshot, and then follows what was w
 Only its last and shortest such step holds the write lock.
 """
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Final, Literal
@@ -12,10 +11,11 @@ from typing import Final, Literal
 import numpy as np
 
 from vstore.engine import bitmaps, gathering, numbering
+from vstore.engine.appender import Appender
 from vstore.engine.changes import NO_INTS, Change, Tail
 from vstore.engine.copying import Batch, RowReader
 from vstore.engine.engine import Engine
-from vstore.engine.generation import Appender, Generation
+from vstore.engine.generation import Generation
 from vstore.engine.snapshot import Snapshot
 from vstore.errors import CorruptionError
 from vstore.kernels.workers import Workers
@@ -52,7 +52,7 @@ class Copy:
         )
         self.filed = Generation(self._work, self._manifest, None)
         self._appender = Appender(self.filed, workers)
-        self._unsynced: set[str] = set()
+        self._synced = self._manifest
         # Each row's number in the generation before. Those that followed are kept apart, so that
         # no step under the write lock takes time for every row.
         self._former = self._followed = NO_INTS
@@ -101,19 +101,14 @@ class Copy:
     def save(self) -> None:
         """Syncs all that was added."""
         self._flush()
-        for path in sorted(self._unsynced):
-            files.sync(path)
-        self._unsynced.clear()
+        files.sync_all(self._work, self._manifest.written_since(self._synced))
+        self._synced = self._manifest
 
     def _flush(self) -> None:
         """Makes the look-ups and postings of what was added. Until then its keys are held."""
         before = self._manifest.array_files()
-        self._manifest = self._appender.finish(self._manifest, self._unsynced)
-        after = self._manifest.array_files()
-        remove_files(self._work, before - after)
-        self._unsynced -= {os.path.join(self._work, name) for name in before - after}
-        self._unsynced |= {os.path.join(self._work, name) for name in after - before}
-        self.filed = Generation(self._work, self._manifest, self.filed)
+        self._manifest, self.filed = self._appender.finish(self._manifest)
+        remove_files(self._work, before - self._manifest.array_files())
         self._appender = Appender(self.filed, self._workers)
 
     def index(self, copied: Snapshot, reindex: Reindex) -> Mapping[str, IndexEntry]:

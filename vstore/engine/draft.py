@@ -3,8 +3,8 @@
 import os
 from dataclasses import replace
 
+from vstore.engine.appender import Appender
 from vstore.engine.changes import Change, Tail
-from vstore.engine.generation import Appender
 from vstore.engine.snapshot import Snapshot
 from vstore.errors import ClosedError, InvalidInputError
 from vstore.kernels.workers import Workers
@@ -32,7 +32,6 @@ class Draft:
         self._workers = workers
         self.touched_files = False
         self._process: int | None = os.getpid()
-        self._unsynced: set[str] = set()
         # The state, and the changes of its tail that LMDB lacks. One value, so that
         # Ctrl-C cannot part them.
         self._state: tuple[Snapshot, tuple[bytes, ...]] = base, ()
@@ -63,14 +62,18 @@ class Draft:
             encoded = change.encode()
             self._advance(manifest, Tail(tail, [encoded]), (*pending, encoded))
         else:
-            self.touched_files = True
-            appender = Appender(snapshot.filed, self._workers)
-            appender.append(tail.as_change())
-            appender.append(change)
-            self._advance(appender.finish(manifest, self._unsynced), Tail(), ())
-            # No reader has seen the parts that this transaction made and has now merged.
-            needed = self.base.manifest.array_files() | self.snapshot.manifest.array_files()
-            remove_files(snapshot.filed.folder, manifest.array_files() - needed)
+            self._append_to_files(manifest, change)
+
+    def _append_to_files(self, manifest: Manifest, change: Change) -> None:
+        last, self.touched_files = self.snapshot, True
+        appender = Appender(last.filed, self._workers)
+        appender.append(last.tail.as_change())
+        appender.append(change)
+        grown, filed = appender.finish(manifest)
+        self._state = Snapshot(last.head, grown, filed, Tail(), last.indexes, last.deltas), ()
+        # No reader has seen the parts that this transaction made and has now merged.
+        needed = self.base.manifest.array_files() | grown.array_files()
+        remove_files(filed.folder, manifest.array_files() - needed)
 
     def set_manifest(self, manifest: Manifest) -> None:
         self._advance(manifest, self.snapshot.tail, self._state[1])
@@ -84,12 +87,9 @@ class Draft:
         if snapshot is base:
             return base
         manifest = None if snapshot.manifest is base.manifest else snapshot.manifest
-        if manifest:
-            folder = snapshot.filed.folder
-            new_files = manifest.array_files() - base.manifest.array_files()
-            paths = self._unsynced | {os.path.join(folder, name) for name in new_files}
-            for path in [*sorted(paths), folder] if paths else ():
-                files.sync(path)
+        if manifest and (written := manifest.written_since(base.manifest)):
+            files.sync_all(snapshot.filed.folder, written)
+            files.sync(snapshot.filed.folder)
         head = journal.commit(base.head, manifest, snapshot.tail.length - len(pending), pending)
         return snapshot.with_tail(head, snapshot.tail)
 

@@ -2,8 +2,8 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import Any
 
 from vstore.engine.changes import Tail
@@ -14,14 +14,15 @@ from vstore.errors import (
     ClosedError,
     CorruptionError,
     ReadOnlyError,
-    StorageError,
     VStoreError,
 )
 from vstore.kernels.workers import Progress, Workers
+from vstore.storage import files
 from vstore.storage.folder import (
     INDEX_FILES,
     ROW_FILES,
     clear_work,
+    has_listed_files,
     remove_files,
     remove_unlisted,
     trim_columns,
@@ -31,8 +32,6 @@ from vstore.storage.locks import file_lock, is_held_by_this_thread, refusal_insi
 
 _LEAST_PUBLISHING_SECONDS = 60.0
 _RETRY_SECONDS = 0.001
-
-_TakeTurn = Callable[[ExitStack], os.stat_result]
 
 
 class Engine:
@@ -60,7 +59,11 @@ class Engine:
         self._begun: Sequence[int] = self._journal.marker.begun
         self._snapshot: Snapshot | None = None
         try:
-            self._catch_up()
+            # As it was at opening, for the settings that never change.
+            self.layout = self._journal.manifest()
+            # The first call maps the files of whichever state it finds. Damage is told at once.
+            if not has_listed_files(folder, self.layout):
+                self._catch_up()
         except BaseException:
             self.close()
             raise
@@ -104,31 +107,36 @@ class Engine:
         try:
             timeout = max(self.timeout, _LEAST_PUBLISHING_SECONDS)
             turn = file_lock(self._journal.marker.path, timeout, "transaction", waiting)
-            with self.writing(lambda stack: stack.enter_context(turn)) as draft:
+            with self._drafting(turn) as draft:
                 yield draft
         finally:
             self._publications += 1
 
-    def _take_turn(self, stack: ExitStack) -> os.stat_result:
-        """Waiting for this handle's own upkeep is never a BusyError."""
-        while True:
-            seen, path = self._publications, self._journal.marker.path
-            try:
-                return stack.enter_context(file_lock(path, self.timeout, "transaction"))
-            except BusyError:
-                if seen == self._publications and seen % 2 == 0:
-                    raise
-            time.sleep(_RETRY_SECONDS)
+    def writing(self) -> AbstractContextManager[Draft]:
+        """Commits the draft if the block ends normally."""
+        return self._drafting(self._turn())
 
     @contextmanager
-    def writing(self, take_turn: _TakeTurn | None = None) -> Iterator[Draft]:
-        """Commits the draft if the block ends normally."""
-        self.require_writable()
-        marker, dropped = self._journal.marker, None
+    def _turn(self) -> Iterator[os.stat_result]:
+        """Waiting for this handle's own upkeep is never a BusyError."""
         with ExitStack() as stack:
-            locked = (take_turn or self._take_turn)(stack)
-            if (locked.st_dev, locked.st_ino) != marker.identity:
-                raise StorageError(f"{self.folder} was replaced by another store; open it again")
+            while True:
+                seen, path = self._publications, self._journal.marker.path
+                try:
+                    locked = stack.enter_context(file_lock(path, self.timeout, "transaction"))
+                    break
+                except BusyError:
+                    if seen == self._publications and seen % 2 == 0:
+                        raise
+                time.sleep(_RETRY_SECONDS)
+            yield locked
+
+    @contextmanager
+    def _drafting(self, turn: AbstractContextManager[os.stat_result]) -> Iterator[Draft]:
+        self.require_writable()
+        dropped = None
+        with turn as locked:
+            self._journal.marker.require_same(locked)
             draft = Draft(self.current(), self._workers)
             try:
                 yield draft
@@ -217,6 +225,9 @@ class Engine:
     def _load(self, news: News, known: Snapshot | None, warn: bool) -> Snapshot | None:
         """None if a file is gone because a later commit has replaced it."""
         assert news.manifest
+        if known is None:
+            marker = self._journal.marker
+            marker.require_same(files.require_size(marker.path, 0))
 
         def outdated() -> bool:
             return self._journal.read(news.head).manifest is not None

@@ -1,25 +1,21 @@
-"""The rows that have reached the append-only files, and how more get there."""
+"""The rows that have reached the append-only files."""
 
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from itertools import pairwise
+from collections.abc import Iterator
 
 import numpy as np
 
 from vstore.engine import bitmaps
-from vstore.engine.changes import Change, RawId, key_of
+from vstore.engine.changes import RawId, key_of
 from vstore.engine.paging import Pager
-from vstore.engine.parts import SOURCES, SavedPart, with_new_parts
-from vstore.kernels.workers import Workers
+from vstore.engine.parts import SOURCES, SavedPart
 from vstore.storage.blocks import Extent
-from vstore.storage.columns import Column, ColumnWriter, StringColumn
+from vstore.storage.columns import Column, StringColumn
 from vstore.storage.lookup import Lookup
 from vstore.storage.manifest import COLUMNS, Manifest
 from vstore.vectors import Array
 
 _KEY_COLUMNS = ("keys", "revised")
-_BYTES_PER_WRITE = 1 << 22
 _ROWS_PER_STEP = 1 << 20
 
 
@@ -104,76 +100,19 @@ class Generation:
 
     def last_row_of(self, raw_id: RawId) -> int:
         """The last row written with this id, dead or alive, or -1."""
-        for row in self.lookups["keys"].find(key_of(raw_id)):
-            if isinstance(raw_id, int) or self.name_at(row) == raw_id:
-                return row
-        return -1
+        keys = self.lookups["keys"]
+        if isinstance(raw_id, int):
+            return keys.find(raw_id)
+        row = keys.find(key := key_of(raw_id))
+        while row >= 0 and self.name_at(row) != raw_id:
+            row = keys.find(key, before=row)
+        return row
 
     def metadata_at(self, row: int) -> memoryview:
         if self.has_revisions and bitmaps.has_row(self._bitmap("revised"), row):
-            for revision in self.lookups["revised"].find(row):
-                return self.strings["revisions"].at(revision)
+            return self.strings["revisions"].at(self.lookups["revised"].find(row))
         return self._first_metadata_at(row)
 
     def last_revisions(self, rows: Array) -> Array:
         """Each row's place among the revisions, or -1."""
         return self.lookups["revised"].find_last(rows.astype(np.int64))
-
-
-class Appender:
-    """Writes changes to a generation's files. They count once the new manifest is committed."""
-
-    def __init__(self, generation: Generation, workers: Workers) -> None:
-        self._generation = generation
-        self._workers = workers
-        self._writers: dict[str, ColumnWriter] = {}
-        self._new_keys: dict[str, list[Array]] = {}
-
-    def append(self, change: Change) -> None:
-        for block in change.vectors:
-            self._write("vectors", block)
-        self._write_keys("keys", change.ids.keys)
-        self._write_strings("names", change.ids.names)
-        if change.metadata:
-            self._write_strings("metadata", change.metadata)
-        else:
-            self._write("metadata-ends", np.full(len(change.ids), self._length("metadata")))
-        self._write_keys("revised", np.fromiter(change.revised, np.int64))
-        self._write_strings("revisions", list(change.revised.values()))
-        self._write("deleted", change.deleted)
-
-    def append_departed(self, pairs: Array) -> None:
-        self._write("departed", pairs)
-
-    def finish(self, manifest: Manifest, unsynced: set[str]) -> Manifest:
-        """The manifest that lists what was appended. Adds the files written to `unsynced`."""
-        extents = {name: writer.close(unsynced) for name, writer in self._writers.items()}
-        lookups = dict(manifest.lookups)
-        for name, runs in self._new_keys.items():
-            lookups[name] = self._generation.lookups[name].write_extended(np.concatenate(runs))
-        manifest = replace(manifest, columns={**manifest.columns, **extents}, lookups=lookups)
-        grown = Generation(self._generation.folder, manifest, self._generation)
-        return with_new_parts(grown, manifest, self._workers)
-
-    def _length(self, column: str) -> int:
-        writer = self._writers.get(column)
-        return writer.length if writer else self._generation.columns[column].extent.length
-
-    def _write(self, column: str, data: bytes | Array) -> None:
-        if len(data):
-            if column not in self._writers:
-                self._writers[column] = ColumnWriter(self._generation.columns[column])
-            self._writers[column].write(data)
-
-    def _write_keys(self, column: str, keys: Array) -> None:
-        if len(keys):
-            self._write(column, keys)
-            self._new_keys.setdefault(column, []).append(keys)
-
-    def _write_strings(self, column: str, strings: Sequence[bytes]) -> None:
-        lengths = np.fromiter(map(len, strings), np.int64, len(strings))
-        ends = lengths.cumsum()
-        self._write(f"{column}-ends", self._length(column) + ends)
-        cuts = np.flatnonzero(np.diff(ends // _BYTES_PER_WRITE)) + 1
-        for start, stop in pairwise([0, *cuts.tolist(), len(strings)]):
-            self._write(column, b"".join(strings[start:stop]))

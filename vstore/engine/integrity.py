@@ -110,7 +110,9 @@ def back_up(folder: str, target: str, timeout: float, workers: Workers) -> None:
         if not is_vacant:
             raise InvalidInputError(f"a backup needs a new or empty folder; {target} is a store")
         for name, start, stop in mapped.pieces("copying", workers):
-            files.write_at(os.path.join(target, name), start, mapped.files[name].read(start, stop))
+            path = os.path.join(target, name)
+            files.write_at(path, start, mapped.files[name].read(start, stop))
+            files.start_writing_back(path)
         for name, file in mapped.files.items():
             # An array file's checksums follow its bytes.
             beside, offset = (
@@ -118,6 +120,5 @@ def back_up(folder: str, target: str, timeout: float, workers: Workers) -> None:
             )
             if len(file.sums()) or not beside:
                 files.write_at(os.path.join(target, name + beside), offset, file.sums().tobytes())
-        for name in sorted(mapped.manifest.files()):
-            files.sync(os.path.join(target, name))
+        files.sync_all(target, mapped.manifest.files())
         finish_creation(target, mapped.manifest, mapped.news.changes)

@@ -21,8 +21,7 @@ from vstore.kernels.workers import Workers
 from vstore.records import Id
 from vstore.storage import files
 from vstore.storage.arrays import ArrayFile
-from vstore.storage.blocks import SUM_BYTES
-from vstore.storage.columns import INT_BYTES, SUMS_SUFFIX
+from vstore.storage.columns import INT_BYTES
 from vstore.storage.folder import move_files, new_work_folder
 from vstore.storage.journal import Journal
 from vstore.storage.manifest import Manifest
@@ -67,17 +66,15 @@ def salvage(folder: str, workers: Workers, reindex: Reindex) -> Losses:
 def _padded_columns(folder: str, manifest: Manifest) -> str:
     """A folder in which every column has its committed length, so that it can be mapped."""
     work, sizes = new_work_folder(folder), files.file_sizes(folder)
-    for column, extent in manifest.columns.items():
-        for suffix, length in ("", extent.length), (SUMS_SUFFIX, extent.full_blocks * SUM_BYTES):
-            name = manifest.column_file(column) + suffix
-            source, target = os.path.join(folder, name), os.path.join(work, name)
-            with files.storage_errors("write", target):
-                if sizes.get(name, -1) >= length:
-                    os.symlink(source, target)
-                elif name in sizes:
-                    shutil.copyfile(source, target)
-            for start in range(sizes.get(name, 0), length, _PADDING_PIECE):
-                files.write_at(target, start, _PADDING * min(_PADDING_PIECE, length - start))
+    for name, length in manifest.column_sizes().items():
+        source, target = os.path.join(folder, name), os.path.join(work, name)
+        with files.storage_errors("write", target):
+            if sizes.get(name, -1) >= length:
+                os.symlink(source, target)
+            elif name in sizes:
+                shutil.copyfile(source, target)
+        for start in range(sizes.get(name, 0), length, _PADDING_PIECE):
+            files.write_at(target, start, _PADDING * min(_PADDING_PIECE, length - start))
     return work
 
 

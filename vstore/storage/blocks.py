@@ -80,6 +80,12 @@ class CheckedBytes:
             self._check_block(block)
         return self._view[start:stop]
 
+    def check_short(self, start: int, stop: int) -> None:
+        """Of committed bytes that touch two blocks at most."""
+        sound = self._sound
+        if not (sound[start >> BLOCK_BITS] and sound[stop - 1 >> BLOCK_BITS]):
+            self.read(start, stop)
+
     def read_all(self) -> Array:
         self.read(0, self.extent.length)
         self._is_all_sound = True

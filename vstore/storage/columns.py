@@ -2,6 +2,7 @@
 
 import ctypes
 import struct
+from contextlib import suppress
 
 import numpy as np
 
@@ -16,7 +17,7 @@ _MIN_SPARE_BYTES = 1 << 16
 _RUN_BITS = 7
 _MOST_RUN_BYTES = 1 << 17
 _ONE_INT = struct.Struct("<q")
-_TWO_INTS = struct.Struct("<qq")
+_OFFSETS_ONLY, _WHOLE_RUN = 1, 2
 
 
 class Column(CheckedBytes):
@@ -84,20 +85,19 @@ class StringColumn:
     def __init__(self, strings: Column, ends: Column) -> None:
         self._strings, self._ends = strings, ends
         self._bytes, self._offsets = strings.unchecked.data, ends.unchecked.view("<i8").data
-        # For each run of strings, whether it was checked. Hits read two strings each.
-        self._sound = bytearray((ends.int_count >> _RUN_BITS) + 1)
+        # For each run of strings, how much of it was checked. Hits read two strings each.
+        self._checked = bytearray((ends.int_count >> _RUN_BITS) + 1)
 
     def at(self, position: int) -> memoryview:
-        if position and self._sound[position >> _RUN_BITS]:
+        checked = self._checked[position >> _RUN_BITS]
+        if position and checked == _WHOLE_RUN:
             return self._bytes[self._offsets[position - 1] : self._offsets[position]]
         if not self._bytes:
             return self._bytes
-        self._check_run(position >> _RUN_BITS)
-        if position == 0:
-            return self._strings.read(0, self._ends.int_at(0))
-        middle = position * INT_BYTES
-        pair = self._ends.read(middle - INT_BYTES, middle + INT_BYTES)
-        return self._strings.read(*_TWO_INTS.unpack(pair))
+        if not (checked or self._check_run(position >> _RUN_BITS)):
+            self._ends.ints(max(position - 1, 0), position + 1)
+        start = self._offsets[position - 1] if position else 0
+        return self._strings.read(start, self._offsets[position])
 
     def each(self, positions: Array) -> list[bytes]:
         return self._copies(*self._checked_spans(positions))
@@ -134,17 +134,17 @@ class StringColumn:
     def slices(self, starts: Array, stops: Array) -> list[memoryview]:
         return list(map(self._bytes.__getitem__, map(slice, starts.tolist(), stops.tolist())))
 
-    def _check_run(self, run: int) -> None:
+    def _check_run(self, run: int) -> int:
         """Only a short run is checked whole. Damage in it is left to the reads that meet it."""
         first, stop = run << _RUN_BITS, min((run + 1) << _RUN_BITS, len(self._offsets))
-        start, end = self._offsets[first - 1] if first else 0, self._offsets[stop - 1]
-        if 0 <= start <= end <= start + _MOST_RUN_BYTES:
-            try:
-                self._ends.read(max(first - 1, 0) * INT_BYTES, stop * INT_BYTES)
+        with suppress(CorruptionError):
+            bounds = bounds_of(self._ends, first, stop)
+            self._checked[run] = _OFFSETS_ONLY
+            start, end = bounds.item(0), bounds.item(-1)
+            if end - start <= _MOST_RUN_BYTES:
                 self._strings.read(start, end)
-            except CorruptionError:
-                return
-            self._sound[run] = 1
+                self._checked[run] = _WHOLE_RUN
+        return self._checked[run]
 
 
 class ColumnWriter(BlockWriter):
@@ -154,11 +154,10 @@ class ColumnWriter(BlockWriter):
         super().__init__(column.path, column)
         self._sums_offset = column.extent.full_blocks * SUM_BYTES
 
-    def close(self, unsynced: set[str]) -> Extent:
-        """Adds the files it wrote to `unsynced`."""
+    def close(self) -> Extent:
+        """Nothing is synced yet."""
         extent, sums = self.finish()
-        unsynced.add(self.path)
         if sums:
             files.write_at(self.path + SUMS_SUFFIX, self._sums_offset, sums)
-            unsynced.add(self.path + SUMS_SUFFIX)
+        files.start_writing_back(self.path)
         return extent

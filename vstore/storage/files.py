@@ -5,8 +5,8 @@ import fcntl
 import mmap
 import os
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 
 import numpy as np
 
@@ -23,6 +23,12 @@ libc.munmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
 libc.madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
 libc.mincore.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p)
 _MAP_FAILED = ctypes.c_void_p(-1).value
+_SYNC_FILE_RANGE_WRITE = 2
+_HAS_WRITE_BACK = hasattr(libc, "sync_file_range")
+
+
+def _storage_error(action: str, path: str, error: OSError) -> StorageError:
+    return StorageError(f"cannot {action} {path}: {error.strerror or error}")
 
 
 @contextmanager
@@ -30,7 +36,7 @@ def storage_errors(action: str, path: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise StorageError(f"cannot {action} {path}: {error.strerror or error}") from error
+        raise _storage_error(action, path, error) from error
 
 
 @contextmanager
@@ -62,14 +68,18 @@ def map_open(descriptor: int, size: int) -> Array:
     return np.asarray(_Map(descriptor, size))
 
 
-def require_size(path: str, length: int) -> None:
-    with storage_errors("read", path):
-        try:
-            size = os.stat(path).st_size
-        except FileNotFoundError:
-            raise CorruptionError(f"{path} is missing") from None
-    if size < length:
-        raise CorruptionError(f"{path} is truncated: expected {length} bytes, found {size}")
+def require_size(path: str, length: int) -> os.stat_result:
+    try:
+        status = os.stat(path)
+    except FileNotFoundError:
+        raise CorruptionError(f"{path} is missing") from None
+    except OSError as error:
+        raise _storage_error("read", path, error) from error
+    if status.st_size < length:
+        raise CorruptionError(
+            f"{path} is truncated: expected {length} bytes, found {status.st_size}"
+        )
+    return status
 
 
 def map_file(path: str, length: int, *, spare: int = 0, reuse: Array = NO_BYTES) -> Array:
@@ -113,6 +123,23 @@ def sync(path: str) -> None:
             fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
         else:
             os.fsync(descriptor)
+
+
+def sync_all(folder: str, names: Iterable[str]) -> None:
+    """The disk takes all the files at once, so that each sync has little left to wait for."""
+    paths = [os.path.join(folder, name) for name in sorted(names)]
+    for path in paths:
+        start_writing_back(path)
+    for path in paths:
+        sync(path)
+
+
+def start_writing_back(path: str) -> None:
+    """Only a hint, which promises nothing. The sync that follows reports any failure."""
+    if _HAS_WRITE_BACK:
+        with suppress(OSError), opened(path, os.O_RDONLY) as descriptor:
+            whole = ctypes.c_int64(0)
+            libc.sync_file_range(descriptor, whole, whole, _SYNC_FILE_RANGE_WRITE)
 
 
 def unique_name(suffix: str) -> str:

@@ -8,8 +8,6 @@ from contextlib import contextmanager, suppress
 
 from vstore.errors import CorruptionError, InvalidInputError, StorageError
 from vstore.storage import files
-from vstore.storage.blocks import SUM_BYTES, Extent
-from vstore.storage.columns import SUMS_SUFFIX
 from vstore.storage.database import DATA_FILE, LOCK_FILE
 from vstore.storage.journal import write_first_commit
 from vstore.storage.locks import file_lock
@@ -41,11 +39,21 @@ def has_store_files(folder: str) -> bool:
 
 def is_store(folder: str) -> bool:
     marker = os.path.join(folder, MARKER_FILE)
+    if os.path.isfile(marker):
+        return True
     if not has_store_files(folder):
         return False
-    if not os.path.isfile(marker):
+    if not os.path.isfile(marker):  # A creator may have just put it there.
         raise CorruptionError(f"{marker} is missing")
     return True
+
+
+def has_listed_files(folder: str, manifest: Manifest) -> bool:
+    """Whether each is there, with all its committed bytes."""
+    with suppress(OSError):
+        sizes = manifest.file_sizes().items()
+        return all(os.stat(f"{folder}/{name}").st_size >= size for name, size in sizes)
+    return False
 
 
 def create_store(folder: str, manifest: Manifest, timeout: float) -> None:
@@ -142,13 +150,8 @@ def remove_unlisted(folder: str, listed: set[str], pattern: re.Pattern[str]) -> 
 def trim_columns(folder: str, manifest: Manifest) -> None:
     """Gives back the space past the committed lengths. The caller holds the write lock."""
     with suppress(OSError, StorageError):
-        sizes = files.file_sizes(folder)
-        for column in COLUMNS:
-            extent = manifest.columns.get(column, Extent())
-            data_file = manifest.column_file(column)
-            for name, length in (
-                (data_file, extent.length),
-                (data_file + SUMS_SUFFIX, extent.full_blocks * SUM_BYTES),
-            ):
-                if sizes.get(name, 0) > length:
-                    os.truncate(os.path.join(folder, name), length)
+        committed, prefix = manifest.column_sizes(), manifest.column_file("")
+        for name, size in files.file_sizes(folder).items():
+            is_column = name.startswith(prefix) and ROW_FILES.fullmatch(name)
+            if is_column and size > (length := committed.get(name, 0)):
+                os.truncate(os.path.join(folder, name), length)

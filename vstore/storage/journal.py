@@ -69,22 +69,36 @@ class Journal:
 
     def read(self, known: Head | None) -> News:
         def read_news(get: Get) -> News:
-            head = read_head(get)
+            head = self._head(get, finished)
             manifest, start = None, 0
             if known and known.manifest_commit == head.manifest_commit:
                 start = known.tail_length
             else:
-                manifest = Manifest.decode(get(MANIFEST_KEY))
+                manifest = Manifest.decode(get(MANIFEST_KEY), self._folder)
             return News(head, manifest, [get(tail_key(n)) for n in range(start, head.tail_length)])
 
         finished, _ = self.marker.finished()
-        news = self._database.read(read_news)
-        if news.head.commit < finished:
+        return self._database.read(read_news)
+
+    def manifest(self) -> Manifest:
+        """Without reading the tail."""
+
+        def read_manifest(get: Get) -> Manifest:
+            self._head(get, finished)
+            return Manifest.decode(get(MANIFEST_KEY), self._folder)
+
+        finished, _ = self.marker.finished()
+        return self._database.read(read_manifest)
+
+    def _head(self, get: Get, finished: int) -> Head:
+        """`finished` was noted before the transaction began."""
+        head = read_head(get)
+        if head.commit < finished:
             raise CorruptionError(
                 f"{self._database.path} has lost commits: "
-                f"expected number {finished}, found {news.head.commit}"
+                f"expected number {finished}, found {head.commit}"
             )
-        return news
+        return head
 
     def commit(
         self, last: Head, manifest: Manifest | None, kept: int, changes: Sequence[bytes]

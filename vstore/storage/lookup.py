@@ -5,7 +5,8 @@ side of where it lands are checked: if they are sound, the place is the right on
 """
 
 import bisect
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -30,18 +31,24 @@ class _Part:
         self.file = ArrayFile(folder, entry)
         self.keys = self.file.arrays["keys"]
         self.positions = self.file.arrays["positions"]
-        self._key_view = self.keys.data
+        self._key_view, self._position_view = self.keys.data, self.positions.data
         self._positions_offset = self.file.offsets["positions"]
 
-    def find(self, key: int) -> Iterator[int]:
-        keys = self._key_view
-        for place in range(bisect.bisect_right(keys, key) - 1, -2, -1):
-            self.file.read(max(place, 0) * _ITEM_BYTES, (place + 2) * _ITEM_BYTES)
-            if place < 0 or keys[place] != key:
-                return
-            offset = self._positions_offset + place * _ITEM_BYTES
-            self.file.read(offset, offset + _ITEM_BYTES)
-            yield self.positions.item(place)
+    def find(self, key: int, before: int) -> int:
+        keys, check = self._key_view, self.file.check_short
+        place = bisect.bisect_right(keys, key) - 1
+        while place >= 0:
+            offset = place * _ITEM_BYTES
+            check(offset, offset + 2 * _ITEM_BYTES)
+            if keys[place] != key:
+                return -1
+            offset += self._positions_offset
+            check(offset, offset + _ITEM_BYTES)
+            if (position := self._position_view[place]) < before:
+                return position
+            place -= 1
+        check(0, _ITEM_BYTES)
+        return -1
 
     def find_last(self, keys: Array) -> Array:
         places = np.maximum(self.keys.searchsorted(keys, "right") - 1, 0)
@@ -62,10 +69,12 @@ class Lookup:
         self._folder = folder
         self._parts: list[_Part] = [known.get(e.name) or _Part(folder, e) for e in entries]
 
-    def find(self, key: int) -> Iterator[int]:
-        """Every position of the key, the last first."""
+    def find(self, key: int, before: int = sys.maxsize) -> int:
+        """The key's last position before the one given, or -1."""
         for part in reversed(self._parts):
-            yield from part.find(key)
+            if (position := part.find(key, before)) >= 0:
+                return position
+        return -1
 
     def find_last(self, keys: Array) -> Array:
         """The last position of each key, or -1."""

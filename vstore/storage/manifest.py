@@ -1,15 +1,17 @@
 """The record that says which bytes of which files make up a store."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import msgpack
 
+from vstore.errors import FormatVersionError
 from vstore.metrics import Metric
 from vstore.storage.arrays import ArrayFileEntry
-from vstore.storage.blocks import Extent
+from vstore.storage.blocks import SUM_BYTES, Extent
 from vstore.storage.columns import SUMS_SUFFIX
+from vstore.storage.marker import FORMAT_VERSION, require_format
 
 IdKind = Literal["int", "str"]
 UpkeepMode = Literal["auto", "manual"]
@@ -17,6 +19,11 @@ COLUMNS = (
     *("vectors", "keys", "names", "names-ends", "metadata", "metadata-ends"),  # For each row.
     *("revised", "revisions", "revisions-ends"),  # For each change of a row's metadata.
     *("deleted", "departed"),
+)
+# Each name stands for one layout of arrays, for ever.
+INDEX_KINDS = (
+    *("flat", "ivf_flat", "ivf_pq", "ivf_rabitq", "sketch"),
+    *("nsw", "hnsw", "qgraph", "cagra"),
 )
 
 
@@ -78,6 +85,8 @@ class Manifest:
     deltas: Mapping[str, IndexEntry] = field(default_factory=dict)
     # Encoded like a row's metadata.
     attrs: bytes = b""
+    # The marker has it too, but an open handle, or a repair, may see only this.
+    format: int = FORMAT_VERSION
 
     def with_indexes(self, indexes: Mapping[str, IndexEntry]) -> "Manifest":
         """An index that is replaced or dropped takes its delta along."""
@@ -104,23 +113,34 @@ class Manifest:
     def array_files(self) -> set[str]:
         return {entry.name for entry in self.array_entries()}
 
-    def files(self) -> set[str]:
-        """Every file that holds committed bytes."""
-        names = self.array_files()
+    def column_sizes(self) -> dict[str, int]:
+        """The committed bytes of each column's file, and of its checksums'. Some may be 0."""
+        sizes = {}
         for column, extent in self.columns.items():
-            if extent.length:
-                names.add(self.column_file(column))
-            if extent.full_blocks:
-                names.add(self.column_file(column) + SUMS_SUFFIX)
-        return names
+            name = self.column_file(column)
+            sizes[name], sizes[name + SUMS_SUFFIX] = extent.length, extent.full_blocks * SUM_BYTES
+        return sizes
+
+    def file_sizes(self) -> dict[str, int]:
+        """Of every file that holds committed bytes."""
+        columns = {name: size for name, size in self.column_sizes().items() if size}
+        return columns | {entry.name: entry.disk_bytes for entry in self.array_entries()}
+
+    def files(self) -> set[str]:
+        return set(self.file_sizes())
+
+    def written_since(self, earlier: "Manifest") -> set[str]:
+        """The files that are new or longer."""
+        return {name for name, _ in self.file_sizes().items() - earlier.file_sizes().items()}
 
     def encode(self) -> bytes:
         encoded: bytes = msgpack.packb(self, default=vars)
         return encoded
 
     @classmethod
-    def decode(cls, encoded: bytes) -> "Manifest":
+    def decode(cls, encoded: bytes, folder: str) -> "Manifest":
         fields = msgpack.unpackb(encoded)
+        _require_understood(fields, folder)
         fields["columns"] = {name: Extent(*pair) for name, pair in fields["columns"].items()}
         fields["lookups"] = {
             name: [ArrayFileEntry(*part) for part in parts]
@@ -136,3 +156,23 @@ class Manifest:
                 for name, index in fields[tier].items()
             }
         return cls(**fields)
+
+
+def _require_understood(fields: dict[str, Any], folder: str) -> None:
+    """A release that passed over what it does not know would drop it in its next write."""
+
+    def require(what: str, found: Iterable[str], known: Iterable[str]) -> None:
+        if unknown := set(found).difference(known):
+            raise FormatVersionError(
+                f"{folder} has the {what} {min(unknown)!r}, which this release does not know; "
+                "open it with a newer vstore"
+            )
+
+    require_format(fields["format"], folder)
+    require("setting", fields, Manifest.__annotations__)
+    require("metric", [fields["metric"]], get_args(Metric))
+    require("dtype", [fields["dtype"]], ("float32", "float16"))
+    require("column", fields["columns"], COLUMNS)
+    for index in (*fields["indexes"].values(), *fields["deltas"].values()):
+        require("index kind", [index["kind"]], INDEX_KINDS)
+        require("index setting", index, IndexEntry.__annotations__)

@@ -7,10 +7,11 @@
 
 import os
 import struct
+import sys
 
 from xxhash import xxh3_64_intdigest
 
-from vstore.errors import CorruptionError, FormatVersionError
+from vstore.errors import CorruptionError, FormatVersionError, StorageError
 from vstore.storage import files
 
 MARKER_FILE = "vstore"
@@ -30,7 +31,21 @@ def _is_sealed(data: bytes) -> bool:
     return _sealed(data[: -_WORD.size]) == data
 
 
+def require_format(version: object, folder: str) -> None:
+    if version != FORMAT_VERSION:
+        raise FormatVersionError(
+            f"{folder} has format {version}; this release reads format {FORMAT_VERSION}"
+        )
+
+
+def _require_little_endian() -> None:
+    """Arrays are written and mapped as they lie in memory."""
+    if sys.byteorder != "little":
+        raise StorageError("a store needs a little-endian machine; this one is big-endian")
+
+
 def write_marker(path: str) -> None:
+    _require_little_endian()
     header = _sealed(_MAGIC + _WORD.pack(FORMAT_VERSION))
     files.write_at(path, 0, header + _WORD.pack(0) + _sealed(_TWO_WORDS.pack(0, 0)))
     files.sync(path)
@@ -38,21 +53,24 @@ def write_marker(path: str) -> None:
 
 class Marker:
     def __init__(self, folder: str) -> None:
+        _require_little_endian()
         self.path = os.path.join(folder, MARKER_FILE)
-        header = files.map_file(self.path, _BEGUN).tobytes()
+        # Every version starts with the same header, whatever follows it.
+        self._bytes = files.map_file(self.path, _BEGUN, spare=_SIZE - _BEGUN).data
+        header = bytes(self._bytes[:_BEGUN])
         if not header.startswith(_MAGIC) or not _is_sealed(header):
             raise CorruptionError(f"{self.path} is damaged, or not a vstore file")
-        (version,) = _WORD.unpack_from(header, len(_MAGIC))
-        if version != FORMAT_VERSION:
-            raise FormatVersionError(
-                f"{folder} has format {version}; this release reads format {FORMAT_VERSION}"
-            )
-        self._bytes = files.map_file(self.path, _SIZE).data
+        require_format(_WORD.unpack_from(header, len(_MAGIC))[0], folder)
+        status = files.require_size(self.path, _SIZE)
         self.begun = self._bytes[_BEGUN:_FINISHED].cast("Q")
-        with files.storage_errors("read", self.path):
-            status = os.stat(self.path)
         # The map pins the inode, so no other store can get this identity while we live.
         self.identity = (status.st_dev, status.st_ino)
+
+    def require_same(self, status: os.stat_result) -> None:
+        """`status` is of the file that now has the marker's path."""
+        if (status.st_dev, status.st_ino) != self.identity:
+            folder = os.path.dirname(self.path)
+            raise StorageError(f"{folder} was replaced by another store; open it again")
 
     def finished(self) -> tuple[int, int]:
         """Lower bounds on LMDB's commit number and file size."""

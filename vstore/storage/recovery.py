@@ -111,7 +111,7 @@ def _rescue(folder: str) -> tuple[int, Manifest, list[bytes], bool]:
         entries[MANIFEST_KEY] = spare[1]
     # A tail's row numbers hold only for the manifest that it was written under.
     if spare and (MANIFEST_KEY not in entries or (head and head.manifest_commit < spare[0])):
-        return spare[0], Manifest.decode(spare[1]), [], False
+        return spare[0], Manifest.decode(spare[1], folder), [], False
     if MANIFEST_KEY not in entries:
         raise CorruptionError(
             f"{folder} has lost both {DATA_FILE} and {SPARE_FILE}; restore it from a backup"
@@ -120,7 +120,8 @@ def _rescue(folder: str) -> tuple[int, Manifest, list[bytes], bool]:
     while tail_key(len(tail)) in entries:
         tail.append(entries[tail_key(len(tail))])
     is_whole = head is not None and len(tail) == head.tail_length
-    return head.commit if head else 0, Manifest.decode(entries[MANIFEST_KEY]), tail, is_whole
+    manifest = Manifest.decode(entries[MANIFEST_KEY], folder)
+    return head.commit if head else 0, manifest, tail, is_whole
 
 
 def _readable_entries(path: str) -> dict[bytes, bytes]:

@@ -12,6 +12,7 @@ from typing import Final
 
 import numpy as np
 
+from vstore.text.repertoire import is_assigned
 from vstore.vectors import Array
 
 MAX_WORD_BYTES: Final = 64
@@ -23,8 +24,10 @@ _ASCII: Final = bytes(
 # Thai, Lao, Myanmar, Khmer, kana, Han, and Hangul, whose words carry their particles.
 _UNSPACED: Final = re.compile(
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u31f0-\u31ff"
-    "\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U000323af]+"
+    "\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003fffd]+"
 )
+# Unicode keeps these for Han, so they are letters whenever they were assigned.
+_HAN_PLANES: Final = range(0x20000, 0x3FFFE)
 # Accents, Hebrew and Arabic vowel points, and what is invisible within a word.
 _IGNORED: Final = re.compile(
     "[\u00ad\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7\u0640\u064b-\u0652"
@@ -38,13 +41,21 @@ class _Folding(dict[int, str]):
     """Each character's plain form, worked out when it is first met."""
 
     def __missing__(self, code: int) -> str:
-        # A symbol ends a word, even one that spells out as letters, such as the trade mark sign.
-        is_symbol = unicodedata.category(chr(code))[0] == "S"
-        lower = " " if is_symbol else unicodedata.normalize("NFKC", chr(code)).casefold()
-        bare = _IGNORED.sub("", unicodedata.normalize("NFD", lower))
-        plain = _SPELLINGS.get(lower) or unicodedata.normalize("NFC", bare)
-        self[code] = "".join(c if unicodedata.category(c)[0] in "LNM" else " " for c in plain)
+        self[code] = _plain_form(code)
         return self[code]
+
+
+def _plain_form(code: int) -> str:
+    character = chr(code)
+    if not is_assigned(code):
+        return character if code in _HAN_PLANES else " "
+    # A symbol ends a word, even one that spells out as letters, such as the trade mark sign.
+    if unicodedata.category(character)[0] == "S":
+        return " "
+    lower = unicodedata.normalize("NFKC", character).casefold()
+    bare = _IGNORED.sub("", unicodedata.normalize("NFD", lower))
+    plain = _SPELLINGS.get(lower) or unicodedata.normalize("NFC", bare)
+    return "".join(c if unicodedata.category(c)[0] in "LNM" else " " for c in plain)
 
 
 _FOLDING: Final = _Folding()
