@@ -71,6 +71,9 @@ class Generation:
     def deleted(self) -> Array:
         return self._bitmap("deleted")
 
+    def revised(self) -> Array:
+        return self._bitmap("revised")
+
     def _bitmap(self, name: str) -> Array:
         """Of the rows that a column names."""
         bitmap, known = self._bitmaps[name]

@@ -14,10 +14,10 @@ from vstore.vectors import Array
 SUMS_SUFFIX = ".sums"
 INT_BYTES = 8
 _MIN_SPARE_BYTES = 1 << 16
-_RUN_BITS = 7
+RUN_BITS = 7
 _MOST_RUN_BYTES = 1 << 17
 _ONE_INT = struct.Struct("<q")
-_OFFSETS_ONLY, _WHOLE_RUN = 1, 2
+_OFFSETS_ONLY, WHOLE_RUN = 1, 2
 
 
 class Column(CheckedBytes):
@@ -86,18 +86,23 @@ class StringColumn:
         self._strings, self._ends = strings, ends
         self._bytes, self._offsets = strings.unchecked.data, ends.unchecked.view("<i8").data
         # For each run of strings, how much of it was checked. Hits read two strings each.
-        self._checked = bytearray((ends.int_count >> _RUN_BITS) + 1)
+        self._checked = bytearray((ends.int_count >> RUN_BITS) + 1)
 
     def at(self, position: int) -> memoryview:
-        checked = self._checked[position >> _RUN_BITS]
-        if position and checked == _WHOLE_RUN:
+        checked = self._checked[position >> RUN_BITS]
+        if position and checked == WHOLE_RUN:
             return self._bytes[self._offsets[position - 1] : self._offsets[position]]
         if not self._bytes:
             return self._bytes
-        if not (checked or self._check_run(position >> _RUN_BITS)):
+        if not (checked or self._check_run(position >> RUN_BITS)):
             self._ends.ints(max(position - 1, 0), position + 1)
         start = self._offsets[position - 1] if position else 0
         return self._strings.read(start, self._offsets[position])
+
+    def arrays(self) -> tuple[Array, Array, Array]:
+        """For a kernel: the bytes, their ends, and how much of each run `at` has checked by now."""
+        ends = self._ends.unchecked.view("<i8")
+        return self._strings.unchecked, ends, np.frombuffer(self._checked, np.uint8)
 
     def each(self, positions: Array) -> list[bytes]:
         return self._copies(*self._checked_spans(positions))
@@ -136,14 +141,14 @@ class StringColumn:
 
     def _check_run(self, run: int) -> int:
         """Only a short run is checked whole. Damage in it is left to the reads that meet it."""
-        first, stop = run << _RUN_BITS, min((run + 1) << _RUN_BITS, len(self._offsets))
+        first, stop = run << RUN_BITS, min((run + 1) << RUN_BITS, len(self._offsets))
         with suppress(CorruptionError):
             bounds = bounds_of(self._ends, first, stop)
             self._checked[run] = _OFFSETS_ONLY
             start, end = bounds.item(0), bounds.item(-1)
             if end - start <= _MOST_RUN_BYTES:
                 self._strings.read(start, end)
-                self._checked[run] = _WHOLE_RUN
+                self._checked[run] = WHOLE_RUN
         return self._checked[run]
 
 
