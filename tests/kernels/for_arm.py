@@ -1,10 +1,11 @@
 """Prints the primitives' Arm assembly."""
 
 from llvmlite import binding as llvm
-from primitives import apply, run
+from primitives import run
 
-apply.compile(run.types)
-module = llvm.parse_assembly(next(iter(apply.overloads.values())).library.get_llvm_str())
+from vstore.kernels.pipeline import lowered
+
+module = llvm.parse_assembly(str(lowered(run.function)))
 llvm.initialize_all_targets()
 llvm.initialize_all_asmprinters()
 target = llvm.Target.from_triple("aarch64-unknown-linux-gnu")

@@ -3,14 +3,13 @@
 from typing import Any
 
 from llvmlite import ir
-from numba.core import types
 
-from vstore.kernels.intrinsics import intrinsic, literal_intrinsic
-from vstore.kernels.lanes import INDEX, Vector, emit_shuffle
+from vstore.kernels.intrinsics import intrinsic, kinds, literal_intrinsic, types
+from vstore.kernels.lanes import INDEX, emit_shuffle
 from vstore.kernels.pointers import WORD, emit_call
 
 
-def _reduction(vector: Vector, combine: Any) -> Any:
+def _reduction(vector: Any, combine: Any) -> Any:
     """Folds by halves, in one fixed order, so that a sum is the same on every call."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -23,7 +22,7 @@ def _reduction(vector: Vector, combine: Any) -> Any:
     return vector.dtype(vector), emit
 
 
-def _extreme(vector: Vector, symbol: str) -> Any:
+def _extreme(vector: Any, symbol: str) -> Any:
     compare = vector.pick("fcmp_ordered", "icmp_signed", "icmp_unsigned")
     return _reduction(
         vector, lambda builder, a, b: builder.select(getattr(builder, compare)(symbol, a, b), a, b)
@@ -74,14 +73,14 @@ def count_bits(typing: Any, word: Any) -> Any:
 @literal_intrinsic
 def lane_numbers(typing: Any, count: Any) -> Any:
     """0, 1, 2... as int32."""
-    kind = Vector(types.int32, count.literal_value)
+    kind = kinds.Vector(types.int32, count.literal_value)
     return kind(count), lambda *_: kind.llvm(list(range(kind.count)))
 
 
-def _shuffle(a: Vector, b: Vector, order: Any) -> Any:
+def _shuffle(a: Any, b: Any, order: Any) -> Any:
     """Lanes of `a` and then `b`, numbered as one run, in the given order."""
     order = list(order)
-    kind = Vector(a.dtype, len(order))
+    kind = kinds.Vector(a.dtype, len(order))
     return kind(a, b), lambda _, builder, __, args: emit_shuffle(builder, args[0], args[1], order)
 
 

@@ -1,59 +1,91 @@
-"""numba's disk cache, keyed on every source that a kernel can call. It never fails a call."""
+"""Kernels' machine code on disk, keyed on every source that it came from. It never fails a call.
+
+A file holds a checksum, and then an object file. The checksum covers the sources too, so a stale
+file and a damaged one are both compiled again.
+"""
 
 import contextlib
 import functools
-import hashlib
+import os
 import re
+import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
-from numba.core import caching
+from xxhash import xxh3_64_hexdigest, xxh3_128_digest
 
+from vstore.kernels.cpu import TARGET
 from vstore.kernels.pointers import CHECKED
 
-_PACKAGE_PARENT = Path(__file__).parents[2]
-_IMPORT = re.compile(rb"^from (vstore[\w.]*) import", re.MULTILINE)
+_PACKAGE_PARENT: Final = Path(__file__).parents[2]
+_IMPORT: Final = re.compile(rb"\nfrom (vstore[\w.]*) import")
+_COMPILER: Final = ("vstore.kernels.compiler", "vstore.kernels.pipeline")
+_SUM_BYTES: Final = 16
 
 
 @functools.cache
-def _source(module: str) -> bytes:
-    path = _PACKAGE_PARENT.joinpath(*module.split(".")).with_suffix(".py")
+def _source(path: Path) -> bytes:
     return path.read_bytes() if path.is_file() else b""
 
 
 @functools.cache
-def _sources_digest(module: str) -> str:
-    """Covers the module and all that it imports, where numba looks at one file alone."""
-    modules = [module, "vstore.kernels.compiler"]
-    for name in modules:
-        imported = (found.decode() for found in _IMPORT.findall(_source(name)))
-        modules.extend(other for other in imported if other not in modules)
-    return hashlib.sha256(b"".join(map(_source, modules))).hexdigest()
+def _path_of(module: str) -> Path:
+    return _PACKAGE_PARENT / (module.replace(".", "/") + ".py")
 
 
-class KernelCache(caching.FunctionCache):
-    def __init__(self, function: Any, target: Any) -> None:
-        super().__init__(function)
-        variant = repr((target.codegen().magic_tuple(), CHECKED)).encode()
-        stamp = _sources_digest(function.__module__), self._impl.locator.get_source_stamp()
-        # A file for each CPU, so that machines sharing a folder never overwrite each other's.
-        name = f"{self._impl.filename_base}.{hashlib.sha256(variant).hexdigest()[:12]}"
-        self._cache_file = caching.IndexDataCacheFile(self._cache_path, name, stamp)
-
-    def load_overload(self, signature: Any, target: Any) -> Any:
-        # This skips numba's loading of all its typing rules, which only compiling needs.
-        with contextlib.suppress(Exception):
-            return self._load_overload(signature, target)
-        return None
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with contextlib.suppress(OSError):
-            self.flush()
-            super().save_overload(signature, compiled)
+@functools.cache
+def _imports(path: Path) -> list[Path]:
+    return [_path_of(name.decode()) for name in _IMPORT.findall(_source(path))]
 
 
-def open_cache(function: Any, target: Any) -> Any:
+@functools.cache
+def _sources_digest(first: Path) -> bytes:
+    """Covers the module and all that it imports."""
+    paths = [first, *map(_path_of, _COMPILER)]
+    seen = set(paths)
+    for path in paths:
+        paths += [other for other in _imports(path) if other not in seen]
+        seen.update(_imports(path))
+    return xxh3_128_digest(b"".join(map(_source, paths)))
+
+
+def _folders(source: Path) -> list[Path]:
+    """As numba has them: the one that was asked for, beside the source, or the user's own."""
+    own = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    asked = os.environ.get("NUMBA_CACHE_DIR")
+    usual = [source.parent / "__pycache__", Path(own, "vstore")]
+    return [Path(asked), *usual] if asked else usual
+
+
+def _save(path: Path, contents: bytes) -> None:
+    draft = path.with_suffix(f".{os.getpid()}")
     try:
-        return KernelCache(function, target)
-    except RuntimeError:  # no folder is writable
-        return caching.NullCache()
+        draft.write_bytes(contents)
+        draft.replace(path)
+    except OSError:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+def cached_code(function: Callable[..., Any], compile: Callable[[], bytes]) -> bytes:
+    source = Path(function.__code__.co_filename)
+    if not _source(source):  # Without its source, nothing tells whether the code is stale.
+        return compile()
+    # A file for each CPU and install, so that those sharing a folder never overwrite each other's.
+    variant = repr((TARGET, CHECKED, sys.implementation.cache_tag, source)).encode()
+    name = f"{source.stem}.{function.__name__}.{xxh3_64_hexdigest(variant)}.kernel"
+    stamp = _sources_digest(source)
+    for folder in _folders(source):
+        with contextlib.suppress(OSError):
+            contents = (folder / name).read_bytes()
+            if contents[:_SUM_BYTES] == xxh3_128_digest(stamp + contents[_SUM_BYTES:]):
+                return contents[_SUM_BYTES:]
+        # A folder that can take the code is the only one to ask, so that `warmup` fills it.
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+        if os.access(folder, os.W_OK):
+            code = compile()
+            _save(folder / name, xxh3_128_digest(stamp + code) + code)
+            return code
+    return compile()

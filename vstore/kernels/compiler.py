@@ -6,93 +6,63 @@ the types: `int` is int64 and `float` is float32.
 """
 
 import functools
-import inspect
+import threading
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from time import perf_counter
+from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
-from numba.core.registry import CPUDispatcher
 
-from vstore.kernels.cache import open_cache
-from vstore.kernels.pipeline import KernelCompiler, StepCompiler
-from vstore.kernels.pointers import Pointer
-from vstore.kernels.structs import Struct, check_array, numba_type, pin
+from vstore.kernels.cache import cached_code
+from vstore.kernels.intrinsics import Deferred, pipeline
+from vstore.kernels.loading import load_code
+from vstore.kernels.structs import admit, parameters_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Kernels own no Python objects, so they need no reference counting.
-_OPTIONS: dict[str, Any] = {
-    "nopython": True,
-    "_nrt": False,
-    "error_model": "numpy",
-    "no_cfunc_wrapper": True,
-}
-
-
-def _declared_types(function: Callable[..., Any]) -> list[Any]:
-    return [numba_type(p.annotation) for p in inspect.signature(function).parameters.values()]
-
-
-class _Step(CPUDispatcher):
-    def get_call_template(self, args: Any, keywords: Any) -> Any:
-        # Converting arguments to the declared types compiles a step once, not once a literal.
-        args = [
-            given if declared is None or isinstance(declared, Struct) else declared
-            for given, declared in zip(args, _declared_types(self.py_func), strict=True)
-        ]
-        return super().get_call_template(args, keywords)
-
-    def add_overload(self, compiled: Any) -> None:
-        # A step has no machine code of its own, so a bare token stands for its entry point.
-        token = object()
-        self.targetctx.insert_user_function(token, compiled.fndesc, [compiled.library])
-        self.overloads[tuple(compiled.signature.args)] = compiled._replace(entry_point=token)
-
-
-def _inner(function: Function, **options: Any) -> Function:
-    options = {**_OPTIONS, "no_cpython_wrapper": True, "no_rewrites": True, **options}
-    return cast("Function", _Step(function, targetoptions=options, pipeline_class=StepCompiler))
+_preparing = threading.Lock()
 
 
 def step(function: Function) -> Function:
-    return _inner(function, forceinline=True)
+    return cast("Function", Deferred(lambda: pipeline.dispatcher_of(function, forceinline=True)))
 
 
 def routine(function: Function) -> Function:
-    return _inner(function)
+    return cast("Function", Deferred(lambda: pipeline.dispatcher_of(function)))
 
 
 class Kernel:
     """Runs without the GIL. Takes arrays for pointers, and named tuples, pinned or not."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
-        self.types = tuple(_declared_types(function))
+    # What this process has spent on compiling kernels and loading them.
+    preparing_seconds: ClassVar[float] = 0.0
 
-    @functools.cached_property
-    def dispatcher(self) -> Any:
-        options = {**_OPTIONS, "nogil": True}
-        dispatcher = CPUDispatcher(
-            self.function, targetoptions=options, pipeline_class=KernelCompiler
-        )
-        dispatcher._cache = open_cache(self.function, dispatcher.targetctx)
-        return dispatcher
+    def __init__(self, function: Callable[..., Any], keeps_gil: bool = False) -> None:
+        self.function = function
+        self._keeps_gil = keeps_gil
+        self._parameters = parameters_of(function)
+        self._entry: Callable[..., Any] | None = None
 
     @functools.cached_property
     def unchecked(self) -> Callable[..., Any]:
         """The bare entry point, for callers sure of their arrays and with their tuples pinned."""
-        return cast("Callable[..., Any]", self.dispatcher.compile(self.types))
+        with _preparing:
+            if self._entry is None:
+                start = perf_counter()
+                code = cached_code(self.function, self._compile)
+                self._entry = load_code(self.function.__name__, code)
+                Kernel.preparing_seconds += perf_counter() - start
+            return self._entry
+
+    def _compile(self) -> bytes:
+        return pipeline.machine_code(self.function, self._keeps_gil)
 
     def __call__(self, *args: Any) -> Any:
-        return self.unchecked(*[_admit(*pair) for pair in zip(self.types, args, strict=True)])
-
-
-def _admit(kind: Any, value: Any) -> Any:
-    if isinstance(kind, Pointer):
-        check_array(kind, value)
-    return pin(value) if isinstance(kind, Struct) else value
+        return self.unchecked(*[admit(*pair) for pair in zip(self._parameters, args, strict=True)])
 
 
 kernel = Kernel
+# For work so short that handing the GIL to another thread would cost more than it frees.
+brief_kernel = functools.partial(Kernel, keeps_gil=True)
 # Keeps a value in float32, which is what `float` means in a kernel's annotations.
 single = cast("Callable[[float], float]", np.float32)

@@ -3,14 +3,19 @@
 NUMBA_CPU_NAME and NUMBA_CPU_FEATURES override the host's, as they do for numba itself.
 """
 
-from typing import Final, Literal
+import os
+from typing import Any, Final, Literal
 
-from numba.core import config
-from numba.core.codegen import get_host_cpu_features
+from llvmlite import binding as llvm
 
 Family = Literal["avx512", "avx2", "neon", "portable"]
 
-_listed = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_name = os.environ.get("NUMBA_CPU_NAME", llvm.get_host_cpu_name())
+_listed = os.environ.get(
+    "NUMBA_CPU_FEATURES", "" if _name == "generic" else llvm.get_host_cpu_features().flatten()
+)
+# All that machine code depends on, beside its source.
+TARGET: Final = (llvm.get_process_triple(), _name, _listed, llvm.llvm_version_info)
 FEATURES: Final = frozenset(name[1:] for name in _listed.split(",") if name.startswith("+"))
 
 
@@ -25,3 +30,11 @@ def _family() -> Family:
 FAMILY: Final = _family()
 REGISTER_BYTES: Final = {"avx512": 64, "avx2": 32}.get(FAMILY, 16)
 CACHE_LINE: Final = 64
+
+
+def target_machine() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    target = llvm.Target.from_triple(TARGET[0])
+    reloc = "static" if target.name.startswith("x86") else "default"
+    return target.create_target_machine(_name, _listed, opt=3, reloc=reloc, jit=True)

@@ -100,14 +100,14 @@ def _distance(
 
 
 @step
-def _key_fetching(rows: Rows, query: Query, row: int, later_row: int) -> int:
+def key_fetching(rows: Rows, query: Query, row: int, later_row: int) -> int:
     vector, later = vector_at(rows, row), vector_at(rows, later_row)
     return make_key(_distance(vector, rows.dim, rows.row_bytes, rows.metric, query, later), row)
 
 
 @step
 def exact_key(rows: Rows, query: Query, row: int) -> int:
-    return _key_fetching(rows, query, row, row)
+    return key_fetching(rows, query, row, row)
 
 
 @step
@@ -129,5 +129,5 @@ def rescore(rows: Rows, query: Query, candidates: Longs, count: int, best: Longs
         prefetch_bytes(vector_at(rows, row_of(candidates[i])), rows.row_bytes)
     for i in range(count):
         later = row_of(candidates[min(i + ahead, count - 1)])
-        candidates[i] = _key_fetching(rows, query, row_of(candidates[i]), later)
+        candidates[i] = key_fetching(rows, query, row_of(candidates[i]), later)
         offer(best, k, candidates[i])

@@ -8,10 +8,9 @@ from typing import Any, Final, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba.core import types
 
 from vstore.kernels.compiler import kernel, routine, step
-from vstore.kernels.intrinsics import intrinsic
+from vstore.kernels.intrinsics import intrinsic, types
 from vstore.kernels.pointers import WORD, Bytes, Longs, cast, emit_call
 from vstore.kernels.rows import Rows
 from vstore.kernels.topk import row_of

@@ -12,7 +12,7 @@ import numpy as np
 
 from vstore.errors import InvalidInputError
 from vstore.kernels.compiler import Kernel, routine, step
-from vstore.kernels.distances import LOOKAHEAD_BYTES, Query, exact_key
+from vstore.kernels.distances import LOOKAHEAD_BYTES, Query, key_fetching
 from vstore.kernels.fetching import fetch_hits, fetch_stretch, is_cold, is_paged
 from vstore.kernels.pointers import Longs, prefetch
 from vstore.kernels.rows import WIDTH, Rows, id_at, is_allowed, prefetch_bytes, vector_at
@@ -43,10 +43,11 @@ def scan_rows(rows: Rows, query: Query, start: int, stop: int, best: Longs, k: i
     for row in range(start, stop):
         if row == unfetched:
             unfetched = fetch_stretch(rows, row, stop)
-        if is_allowed(rows, row + lookahead):
-            prefetch_bytes(vector_at(rows, row + lookahead), rows.row_bytes)
+        later = row + lookahead if is_allowed(rows, row + lookahead) else row
         if is_allowed(rows, row):
-            offer(best, k, exact_key(rows, query, row))
+            offer(best, k, key_fetching(rows, query, row, later))
+        elif later != row:
+            prefetch_bytes(vector_at(rows, later), rows.row_bytes)
 
 
 @routine

@@ -4,11 +4,10 @@ from collections.abc import Callable
 from typing import Any, Final
 
 from llvmlite import ir
-from numba.core import types
 
 from vstore.kernels.cpu import FAMILY, FEATURES, REGISTER_BYTES
-from vstore.kernels.intrinsics import intrinsic
-from vstore.kernels.lanes import INDEX, Vector, emit_shuffle
+from vstore.kernels.intrinsics import intrinsic, kinds, types
+from vstore.kernels.lanes import INDEX, emit_shuffle
 from vstore.kernels.pointers import emit_call
 
 _X86: Final = FAMILY in ("avx512", "avx2")
@@ -127,7 +126,7 @@ def look_up(typing: Any, table: Any, nibbles: Any) -> Any:
 @intrinsic
 def from_float16(typing: Any, halves: Any) -> Any:
     """Finite float16 bit patterns, held as int16, as float32."""
-    kind = Vector(types.float32, halves.count)
+    kind = kinds.Vector(types.float32, halves.count)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         if FAMILY == "neon" or "f16c" in FEATURES:

@@ -5,48 +5,15 @@ differs by CPU is in `instructions`. A scalar operand is repeated across the lan
 give boolean lanes.
 """
 
-import operator
 from typing import Any
 
 from llvmlite import ir
-from numba.core import types
-from numba.extending import lower_builtin, models, register_model
 
-from vstore.kernels.intrinsics import intrinsic, literal_intrinsic
-from vstore.kernels.pointers import WORD, declare, emit_access, emit_call
+from vstore.kernels.intrinsics import intrinsic, kinds, literal_intrinsic, types
+from vstore.kernels.pointers import WORD, emit_access, emit_call
 
 Lanes = Any
 INDEX = ir.IntType(32)
-
-
-class Vector(types.Type):
-    def __init__(self, dtype: Any, count: int) -> None:
-        self.dtype, self.count = dtype, count
-        self.floating = isinstance(dtype, types.Float)
-        self.signed = getattr(dtype, "signed", False)
-        self.bits = getattr(dtype, "bitwidth", 1)
-        super().__init__(f"Vector({dtype}, {count})")
-
-    @property
-    def llvm(self) -> Any:
-        floats = {32: ir.FloatType(), 64: ir.DoubleType()}
-        return ir.VectorType(
-            floats[self.bits] if self.floating else ir.IntType(self.bits), self.count
-        )
-
-    @property
-    def suffix(self) -> str:
-        """How LLVM's overloaded intrinsics name this type."""
-        return f"v{self.count}{'f' if self.floating else 'i'}{self.bits}"
-
-    def pick(self, floating: str, signed: str, unsigned: str) -> str:
-        return floating if self.floating else signed if self.signed else unsigned
-
-
-@register_model(Vector)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Vector) -> None:
-        super().__init__(manager, kind, kind.llvm)
 
 
 def emit_shuffle(builder: Any, first: Any, second: Any, order: Any) -> Any:
@@ -54,67 +21,33 @@ def emit_shuffle(builder: Any, first: Any, second: Any, order: Any) -> Any:
     return builder.shuffle_vector(first, second, ir.VectorType(INDEX, len(order))(order))
 
 
-def _emit_lanes(context: Any, builder: Any, kind: Vector, given: Any, value: Any) -> Any:
-    if isinstance(given, Vector):
+def _emit_lanes(context: Any, builder: Any, kind: Any, given: Any, value: Any) -> Any:
+    if isinstance(given, kinds.Vector):
         return value
     scalar = context.cast(builder, value, given, kind.dtype)
     one = builder.insert_element(kind.llvm(None), scalar, INDEX(0))
     return emit_shuffle(builder, one, one, [0] * kind.count)
 
 
-def _vector_among(operands: Any) -> Any:
-    vectors = {operand for operand in operands if isinstance(operand, Vector)}
+def vector_among(operands: Any) -> Any:
+    vectors = {operand for operand in operands if isinstance(operand, kinds.Vector)}
     return vectors.pop() if len(vectors) == 1 else None
 
 
-def _emit_operands(context: Any, builder: Any, kinds: Any, values: Any) -> tuple[Vector, list[Any]]:
-    kind = _vector_among(kinds)
-    pairs = zip(kinds, values, strict=True)
+def emit_operands(context: Any, builder: Any, given: Any, values: Any) -> tuple[Any, list[Any]]:
+    kind = vector_among(given)
+    pairs = zip(given, values, strict=True)
     return kind, [_emit_lanes(context, builder, kind, *pair) for pair in pairs]
 
 
-def _define_operator(operations: Any, emit: Any, compares: bool = False) -> None:
-    def signature_for(left: Any, right: Any) -> Any:
-        kind = _vector_among((left, right))
-        if kind is None:
-            return None
-        return (Vector(types.boolean, kind.count) if compares else kind)(left, right)
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind, operands = _emit_operands(context, builder, signature.args, args)
-        return emit(builder, kind, *operands)
-
-    for operation in operations:
-        declare(operation, signature_for)
-        for operands in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
-            lower_builtin(operation, *operands)(lower)
-
-
-def _arithmetic(*names: str) -> Any:
-    return lambda builder, kind, a, b: getattr(builder, kind.pick(*names))(a, b)
-
-
-def _comparison(symbol: str) -> Any:
+def comparison(symbol: str) -> Any:
     names = ("fcmp_ordered", "icmp_signed", "icmp_unsigned")
     return lambda builder, kind, a, b: getattr(builder, kind.pick(*names))(symbol, a, b)
 
 
-_define_operator((operator.add, operator.iadd), _arithmetic("fadd", "add", "add"))
-_define_operator((operator.sub, operator.isub), _arithmetic("fsub", "sub", "sub"))
-_define_operator((operator.mul, operator.imul), _arithmetic("fmul", "mul", "mul"))
-_define_operator((operator.and_, operator.iand), _arithmetic("", "and_", "and_"))
-_define_operator((operator.or_, operator.ior), _arithmetic("", "or_", "or_"))
-_define_operator((operator.xor,), _arithmetic("", "xor", "xor"))
-_define_operator((operator.lshift,), _arithmetic("", "shl", "shl"))
-_define_operator((operator.rshift,), _arithmetic("", "ashr", "lshr"))
-_define_operator((operator.lt,), _comparison("<"), compares=True)
-_define_operator((operator.le,), _comparison("<="), compares=True)
-_define_operator((operator.eq,), _comparison("=="), compares=True)
-
-
 def _emit_lanewise(*names: str) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind, operands = _emit_operands(context, builder, signature.args, args)
+        kind, operands = emit_operands(context, builder, signature.args, args)
         return emit_call(builder, f"llvm.{kind.pick(*names)}.{kind.suffix}", kind.llvm, *operands)
 
     return emit
@@ -123,26 +56,26 @@ def _emit_lanewise(*names: str) -> Any:
 def _emit_extreme(symbol: str) -> Any:
     # A compare and a select, unlike llvm.minnum, is one instruction on x86.
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind, (a, b) = _emit_operands(context, builder, signature.args, args)
-        return builder.select(_comparison(symbol)(builder, kind, a, b), a, b)
+        kind, (a, b) = emit_operands(context, builder, signature.args, args)
+        return builder.select(comparison(symbol)(builder, kind, a, b), a, b)
 
     return emit
 
 
 @intrinsic
 def minimum(typing: Any, a: Any, b: Any) -> Any:
-    return _vector_among((a, b))(a, b), _emit_extreme("<")
+    return vector_among((a, b))(a, b), _emit_extreme("<")
 
 
 @intrinsic
 def maximum(typing: Any, a: Any, b: Any) -> Any:
-    return _vector_among((a, b))(a, b), _emit_extreme(">")
+    return vector_among((a, b))(a, b), _emit_extreme(">")
 
 
 @intrinsic
 def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c, on floats."""
-    return _vector_among((a, b, c))(a, b, c), _emit_lanewise("fmuladd", "", "")
+    return vector_among((a, b, c))(a, b, c), _emit_lanewise("fmuladd", "", "")
 
 
 @intrinsic
@@ -153,15 +86,15 @@ def magnitude(typing: Any, floats: Any) -> Any:
 @intrinsic
 def select(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        _, operands = _emit_operands(context, builder, signature.args[1:], args[1:])
+        _, operands = emit_operands(context, builder, signature.args[1:], args[1:])
         return builder.select(args[0], *operands)
 
-    return _vector_among((chosen, otherwise))(mask, chosen, otherwise), emit
+    return vector_among((chosen, otherwise))(mask, chosen, otherwise), emit
 
 
 @literal_intrinsic
 def splat(typing: Any, value: Any, dtype: Any, count: Any) -> Any:
-    kind = Vector(dtype.instance_type, count.literal_value)
+    kind = kinds.Vector(dtype.instance_type, count.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return _emit_lanes(context, builder, kind, value, args[0])
@@ -172,7 +105,7 @@ def splat(typing: Any, value: Any, dtype: Any, count: Any) -> Any:
 @intrinsic
 def convert(typing: Any, vector: Any, dtype: Any) -> Any:
     """Each lane's value in another type. Floats are truncated, and must fit."""
-    kind = Vector(dtype.instance_type, vector.count)
+    kind = kinds.Vector(dtype.instance_type, vector.count)
     widens = kind.bits > vector.bits
     if kind.floating:
         name = vector.pick("fpext" if widens else "fptrunc", "sitofp", "uitofp")
@@ -185,13 +118,13 @@ def convert(typing: Any, vector: Any, dtype: Any) -> Any:
 def reinterpret(typing: Any, vector: Any, dtype: Any) -> Any:
     """The same bits as lanes of another type."""
     lane = dtype.instance_type
-    kind = Vector(lane, vector.count * vector.bits // lane.bitwidth)
+    kind = kinds.Vector(lane, vector.count * vector.bits // lane.bitwidth)
     return kind(vector, dtype), lambda _, builder, __, args: builder.bitcast(args[0], kind.llvm)
 
 
 @literal_intrinsic
 def load(typing: Any, pointer: Any, count: Any) -> Any:
-    kind = Vector(pointer.dtype, count.literal_value)
+    kind = kinds.Vector(pointer.dtype, count.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         nbytes = WORD(kind.count * pointer.itemsize)
@@ -203,8 +136,8 @@ def load(typing: Any, pointer: Any, count: Any) -> Any:
 @literal_intrinsic
 def load_first(typing: Any, pointer: Any, count: Any, wanted: Any) -> Any:
     """Reads only the first `wanted` of `count` lanes; the others are zero."""
-    kind = Vector(pointer.dtype, count.literal_value)
-    numbers = Vector(types.int32, kind.count)
+    kind = kinds.Vector(pointer.dtype, count.literal_value)
+    numbers = kinds.Vector(types.int32, kind.count)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         nbytes = builder.mul(args[2], WORD(pointer.itemsize))
@@ -220,7 +153,7 @@ def load_first(typing: Any, pointer: Any, count: Any, wanted: Any) -> Any:
 @intrinsic
 def load_each(typing: Any, pointer: Any, places: Any) -> Any:
     """pointer[places], for int32 places that are not negative."""
-    kind = Vector(pointer.dtype, places.count)
+    kind = kinds.Vector(pointer.dtype, places.count)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         last = emit_call(builder, f"llvm.vector.reduce.umax.{places.suffix}", INDEX, args[1])
@@ -228,7 +161,7 @@ def load_each(typing: Any, pointer: Any, places: Any) -> Any:
         start = emit_access(context, builder, args[0], kind.llvm.element, nbytes)
         addresses = builder.gep(start, [args[1]], source_etype=kind.llvm.element)
         addresses.type = ir.VectorType(start.type, kind.count)
-        every = Vector(types.boolean, kind.count).llvm([1] * kind.count)
+        every = kinds.Vector(types.boolean, kind.count).llvm([1] * kind.count)
         name = f"llvm.masked.gather.{kind.suffix}.v{kind.count}p0"
         return emit_call(builder, name, kind.llvm, addresses, INDEX(1), every, kind.llvm(None))
 

@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import types
 
 from vstore.kernels.across import count_bits
 from vstore.kernels.compiler import routine, step
-from vstore.kernels.intrinsics import intrinsic
-from vstore.kernels.pointers import Ints, Longs, Pointer, cast, emit_pointer
+from vstore.kernels.intrinsics import intrinsic, kinds, types
+from vstore.kernels.pointers import Ints, Longs, cast, emit_pointer
 from vstore.kernels.program import (
     ACCEPT,
     ADDRESS,
@@ -37,7 +36,7 @@ def bytes_at(typing: Any, address: Any, count: Any) -> Any:
         start = builder.inttoptr(args[0], ir.PointerType(ir.IntType(8)))
         return emit_pointer(builder, start, args[1])
 
-    return Pointer(types.uint8)(types.int64, types.int64), emit
+    return kinds.Pointer(types.uint8)(types.int64, types.int64), emit
 
 
 @step

@@ -9,18 +9,16 @@ from typing import Annotated, Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
 
 from vstore.kernels.cpu import CACHE_LINE
-from vstore.kernels.intrinsics import intrinsic
-from vstore.kernels.pointers import WORD, Pointer, emit_call, emit_pointer
+from vstore.kernels.intrinsics import cgutils, intrinsic, kinds, types
+from vstore.kernels.pointers import WORD, emit_call, emit_pointer
 from vstore.vectors import Array
 
 _STACK_BYTES = 64 * 1024
 _RAW = ir.PointerType(ir.IntType(8))
 # The first line holds the bytes used so far, then the head of a chain of heap blocks.
-_ARENA = types.Opaque("Scratch")
-Scratch = Annotated[Any, _ARENA]
+Scratch = Annotated[Any, "arena"]
 
 
 def _header(builder: Any, arena: Any) -> tuple[Any, Any]:
@@ -39,12 +37,12 @@ def open_scratch(typing: Any) -> Any:
         builder.store(_RAW(None), chain)
         return arena
 
-    return _ARENA(), emit
+    return kinds.ARENA(), emit
 
 
 @intrinsic
 def reserve(typing: Any, scratch: Any, dtype: Any, count: Any) -> Any:
-    kind = Pointer(dtype.instance_type)
+    kind = kinds.Pointer(dtype.instance_type)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         arena, _, count = args
