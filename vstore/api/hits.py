@@ -1,9 +1,10 @@
 """Search results. They hold their snapshot, and decode nothing until it is read."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
 from typing import Any, overload
 
+import msgspec
 import numpy as np
 
 from vstore.api.tables import TabularBatch, TabularHits
@@ -15,37 +16,30 @@ from vstore.records import Id
 from vstore.vectors import Array
 
 _SHOWN_HITS = 10
-_FEW_HITS = 100
-# Gives a row's encoded metadata.
-_Read = Callable[[int], bytes | memoryview]
 
 
-class Hit:
+class Hit(msgspec.Struct, eq=False):
     """One row that a search found, as it was at the time of the search.
 
     Only text and hybrid searches give a `score`, and a text search gives None for `distance`.
     """
 
-    __slots__ = ("_metadata", "_read", "_row", "_snapshot", "distance", "id", "score")
-
-    def __init__(
-        self, id: Id, distance: Any, score: float | None, row: int, snapshot: Snapshot, read: _Read
-    ) -> None:
-        self.id = id
-        self.distance: float = distance
-        self.score = score
-        self._row = row
-        self._snapshot = snapshot
-        self._read = read
-        self._metadata: dict[str, Any] | None = None
+    id: Id
+    distance: float
+    score: float | None
+    _row: int
+    # Encoded until it is first asked for; None if it has not been read from the snapshot either.
+    _metadata: Any
+    _snapshot: Snapshot
 
     @property
     def metadata(self) -> dict[str, Any]:
         metadata = self._metadata
-        if metadata is None:
-            encoded = self._read(self._row)
-            self._metadata = metadata = decode_filled(encoded) if encoded else {}
-        return metadata
+        if type(metadata) is not dict:
+            if metadata is None:
+                metadata = self._snapshot.encoded_metadata_at(self._row)
+            self._metadata = metadata = decode_filled(metadata) if metadata else {}
+        return metadata  # type: ignore[no-any-return]
 
     @property
     def vector(self) -> Array:
@@ -64,12 +58,6 @@ class Hit:
         measures = {"distance": self.distance, "score": self.score}
         shown = "".join(f"{name}={m:.6g}, " for name, m in measures.items() if m is not None)
         return f"Hit(id={self.id!r}, {shown}metadata={self.metadata!r})"
-
-
-def _rows_and_distances(found: Array) -> tuple[list[int], list[Any]]:
-    """`rows_of` and `distances_of` one query's hits, without NumPy's cost for each call."""
-    halves = memoryview(found[1].tobytes())
-    return halves.cast("i")[::2].tolist(), halves.cast("f")[1::2].tolist()
 
 
 def _string_ids(found: Array, snapshot: Snapshot) -> Array:
@@ -104,25 +92,12 @@ class Hits(TabularHits, Sequence[Hit]):
         return int(self._found.shape[1])
 
     def __iter__(self) -> Iterator[Hit]:
-        return self._hits(*_rows_and_distances(self._found), repeat(None))
+        ids, distances, rows, metadata = self._columns()
+        return map(Hit, ids, distances, repeat(None), rows, metadata, repeat(self._snapshot))
 
-    def _hits(
-        self, rows: list[int], distances: Iterable[Any], scores: Iterable[float | None]
-    ) -> Iterator[Hit]:
-        # Reading ten hits takes as long as finding them, so the usual ones skip a few calls.
-        snapshot, filed = self._snapshot, self._snapshot.filed
-        all_filed = not rows or max(rows) < filed.rows
-        ids: Iterable[Id]
-        if not snapshot.has_names:
-            ids = self._found[0].tolist()
-        elif all_filed and len(rows) <= _FEW_HITS:
-            ids = [filed.name_at(row).tobytes().decode() for row in rows]
-        else:
-            ids = ids_at(snapshot, rows_of(self._found))
-        read: _Read = snapshot.encoded_metadata_at
-        if all_filed and not snapshot.tail.revised and not filed.has_revisions:
-            read = filed.strings["metadata"].at
-        return map(Hit, ids, distances, scores, rows, repeat(snapshot), repeat(read))
+    def _columns(self) -> Sequence[Iterable[Any]]:
+        """The hits' ids, distances, rows and encoded metadata."""
+        return self._snapshot.read_hits(self._found)
 
     def _slice(self, places: slice) -> "Hits":
         return Hits(self._found[:, places], self.plan, self._snapshot)
@@ -167,8 +142,11 @@ class ScoredHits(Hits):
         return super().distances if self._measured else np.full(len(self), np.nan, np.float32)
 
     def __iter__(self) -> Iterator[Hit]:
-        rows, distances = _rows_and_distances(self._found)
-        return self._hits(rows, distances if self._measured else repeat(None), self.scores.tolist())
+        ids, distances, rows, metadata = self._columns()
+        distances = distances if self._measured else repeat(None)
+        return map(
+            Hit, ids, distances, self.scores.tolist(), rows, metadata, repeat(self._snapshot)
+        )
 
     def _slice(self, places: slice) -> Hits:
         found, scores = self._found[:, places], self.scores[places]

@@ -17,6 +17,7 @@ from vstore.storage.manifest import IdKind, Manifest
 from vstore.vectors import Array, Vectors
 
 if TYPE_CHECKING:
+    from vstore.engine.hit_columns import HitColumns
     from vstore.engine.planner import Route
     from vstore.engine.segments import Segments
     from vstore.engine.selection import Selection
@@ -64,6 +65,7 @@ class Snapshot:
         self.selections: dict[Hashable, Selection] = {}
         self.searchers: dict[Hashable, Any] = {}
         self.segments: Segments | None = None
+        self._hit_columns: HitColumns | None = None
         # The `gpu.residence.Residence` of a handle that searches on a GPU.
         self.residence: Any = None
 
@@ -86,7 +88,7 @@ class Snapshot:
         snapshot = Snapshot(
             head, self.manifest, self.filed, tail, self.indexes, self.deltas, self.first_row
         )
-        snapshot.residence = self.residence
+        snapshot.residence, snapshot._hit_columns = self.residence, self._hit_columns
         return snapshot
 
     def detached(self) -> "Snapshot":
@@ -177,6 +179,22 @@ class Snapshot:
 
     def check_hits(self, found: Array) -> None:
         self.filed.pager.check_hits(self, found)
+
+    def read_hits(self, found: Array) -> list[list[Any]]:
+        """One query's ids, distances, rows and encoded metadata. The last may have gaps of None."""
+        if self._hit_columns is None:
+            from vstore.engine.hit_columns import HitColumns  # This loads LLVM.
+
+            self._hit_columns = HitColumns(self.filed, self.has_names)
+        columns: list[list[Any]] = self._hit_columns.of(found)
+        ids, _, rows, metadata = columns
+        if self.has_names and None in ids:
+            ids[:] = [
+                self.id_at(row) if id is None else id for id, row in zip(ids, rows, strict=True)
+            ]
+        if self.tail.revised:
+            metadata[:] = map(self.tail.revised.get, rows, metadata)
+        return columns
 
     def record_at(self, row: int) -> Record:
         return Record(self.id_at(row), self.vector_at(row), self.metadata_at(row))
