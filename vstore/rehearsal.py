@@ -15,13 +15,13 @@ from pathlib import Path
 from typing import Final
 
 import numpy as np
-from numba.core import event
 
 from vstore.advice import readings
 from vstore.advice.readings import Point, Reading, Task
 from vstore.engine.curves import Rung
 from vstore.engine.planner import DEFAULT_INDEX, searcher_for, strictest_rung
 from vstore.indexes.registry import implementation
+from vstore.kernels.compiler import Kernel
 from vstore.store import Store
 from vstore.store import open as open_store
 from vstore.tuning.on_device import curves_of
@@ -52,7 +52,7 @@ class _Rehearsal:
     def __init__(self, task: Task, store: Store) -> None:
         self.task, self.store = task, store
         self.queries: Array = np.load(Path(task.folder, readings.CONFIRMING_FILE))
-        self.compiling: list[float] = []
+        self.compiling = 0.0
         self.point = cache(self._point)
 
     def reading(self) -> Reading:
@@ -68,7 +68,7 @@ class _Rehearsal:
         if on_device and task.kind:
             seconds += self._timed(self._curves)
         points = [self.point(None)] if readings.is_exact(task.kind) else list(self._tuned_points())
-        compiling = sum(self.compiling)
+        compiling = self.compiling
         return Reading(len(self.store), seconds, size, _peak_bytes(), points, compiling, *uploaded)
 
     def _warm_device(self) -> None:
@@ -94,12 +94,11 @@ class _Rehearsal:
 
     def _timed(self, call: Callable[[], object]) -> float:
         """Without the time spent compiling kernels or loading them."""
-        known = len(self.compiling)
-        with event.install_timer("numba:compiler_lock", self.compiling.append):
-            start = time.perf_counter()
-            call()
-            seconds = time.perf_counter() - start
-        return seconds - sum(self.compiling[known:])
+        before, start = Kernel.preparing_seconds, time.perf_counter()
+        call()
+        seconds, compiling = time.perf_counter() - start, Kernel.preparing_seconds - before
+        self.compiling += compiling
+        return seconds - compiling
 
     def _build(self, kind: str) -> None:
         task, tuning = self.task, Path(self.task.folder, readings.TUNING_FILE)

@@ -66,7 +66,7 @@ def warm_up_like(path: str | os.PathLike[str], progress: Progress | None) -> int
 
 def _search_every_way(store: Store, using: str, filters: bool = True) -> None:
     queries = np.random.default_rng(1).standard_normal((_QUERIES, store.dim), np.float32)
-    store.search(queries[0], max_distance=0, using=using)
+    list(store.search(queries[0], max_distance=0, using=using))
     for where in (None, {"part": {"$gte": 10}}, {"part": 1}) if filters else (None,):
         for exact in (False, True):
             store.search(queries[0], where=where, exact=exact, using=using)

@@ -64,7 +64,7 @@ def test_after_warmup_nothing_is_compiled(tmp_path, filled):
     def cached_after(*arguments):
         environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
         subprocess.run([sys.executable, "-m", "vstore", *arguments], env=environment, check=True)
-        return {path: path.stat().st_mtime_ns for path in tmp_path.glob("cache/**/*.nbc")}
+        return {path: path.stat().st_mtime_ns for path in tmp_path.glob("cache/**/*.kernel")}
 
     warm = cached_after("warmup", filled)
     assert warm

@@ -8,11 +8,10 @@ kernel. This is only a hint: the wait is bounded, and nothing depends on who win
 from typing import Any, Final
 
 import numpy as np
-from numba.core import types
 
 from vstore.kernels.compiler import step
 from vstore.kernels.cpu import CACHE_LINE
-from vstore.kernels.intrinsics import intrinsic
+from vstore.kernels.intrinsics import intrinsic, types
 from vstore.kernels.pointers import WORD, Longs, emit_access
 from vstore.kernels.scratch import aligned_zeros
 

@@ -2,16 +2,17 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import repeat
 from typing import Any, Final
 
 import numpy as np
 
-from vstore.api.hits import BatchHits, Hit, Hits
+from vstore.api.hits import BatchHits, Hits
 from vstore.errors import InvalidInputError
 from vstore.integrations.ray.layout import Layout
 from vstore.integrations.ray.parcels import Answer, Parcel
+from vstore.kernels.found import rows_of
 from vstore.metadata import decode_metadata
 from vstore.records import Id, IndexInfo, Record
 from vstore.vectors import Array
@@ -138,12 +139,9 @@ class _MaybeVectors:
 class MergedHits(_MaybeVectors, Hits):
     __slots__ = ()
 
-    def _hits(
-        self, rows: list[int], distances: Iterable[Any], scores: Iterable[float | None]
-    ) -> Iterator[Hit]:
-        gathered = self._snapshot
-        ids, read = map(gathered.id_at, rows), gathered.encoded_metadata_at
-        return map(Hit, ids, distances, scores, rows, repeat(gathered), repeat(read))
+    def _columns(self) -> Sequence[Iterable[Any]]:
+        rows = rows_of(self._found).tolist()
+        return map(self._snapshot.id_at, rows), self.distances.tolist(), rows, repeat(None)
 
     def _slice(self, places: slice) -> Hits:
         return MergedHits(self._found[:, places], self.plan, self._snapshot)
