@@ -10,7 +10,7 @@ from typing import Final, Literal, NamedTuple
 import numpy as np
 
 from vstore.filters.postings import KIND_BITS, Kind, Table, grouped, sort_postings
-from vstore.filters.strings import Strings, distinct
+from vstore.filters.strings import Strings, distinct_words
 from vstore.filters.terms import ID_NAME, Batch, batches_of, rank_names, value_table
 from vstore.metadata import Packed
 from vstore.text.weights import pack_weights
@@ -37,7 +37,7 @@ def word_table(batches: Sequence[Batch], doc_count: int) -> Table:
     batches = [batch for batch in batches if batch.kind is Kind.TEXT and batch.name != ID_NAME]
     names, name_bounds, name_ranks = rank_names(batches)
     *words, counts = split_texts(list(chain.from_iterable(batch.values for batch in batches)))
-    strings, string_bounds, word_ranks = distinct(Strings(*words))
+    strings, string_bounds, word_ranks = distinct_words(Strings(*words))
 
     fields = np.repeat(name_ranks, [len(batch.docs) for batch in batches])
     docs = np.concatenate([_NO_DOCS, *(batch.docs for batch in batches)])

@@ -129,7 +129,7 @@ def _moved(tables: Sequence[Table], shifts: Array, targets: Array) -> tuple[Arra
 
 
 def _merge_strings(lists: Sequence[tuple[Array, Array]]) -> tuple[Array, Array, list[Array]]:
-    data, bounds, ranks = distinct(Strings.joined([Strings.between(*each) for each in lists]))
+    data, bounds, ranks = distinct(*(Strings.between(*each) for each in lists))
     return data, bounds, np.split(ranks, offsets_of([len(b) - 1 for _, b in lists])[1:-1])
 
 

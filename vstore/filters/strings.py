@@ -10,8 +10,13 @@ from vstore.vectors import Array
 _WORD_BYTES = 8
 # The low bits of a sort key say how many bytes of the string were left.
 _LEFT_BITS = 4
-# At n, eight bools of which the first n are true.
-_FIRST_BYTES = np.tri(_WORD_BYTES + 1, _WORD_BYTES, -1, bool).view(np.int64).ravel()
+# Strings of up to this many bytes are matched by hashing, before any sort.
+_HASHED_BYTES = 15
+_WINDOW_BYTES = _HASHED_BYTES + 1
+# At n, a window whose first n bytes are all ones.
+_FIRST_BYTES = (np.tri(_WINDOW_BYTES, k=-1, dtype=np.uint8) * 255).view(f"V{_WINDOW_BYTES}").ravel()
+_HASH_FACTORS = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xC2B2AE3D27D4EB4F)
+_SLOT_BITS = 17
 
 
 class Strings(NamedTuple):
@@ -40,17 +45,6 @@ class Strings(NamedTuple):
         bounds = bounds.astype(np.int64)
         return cls(data, bounds[:-1], bounds[1:] - bounds[:-1])
 
-    @classmethod
-    def joined(cls, runs: Sequence["Strings"]) -> "Strings":
-        if len(runs) <= 1:
-            return runs[0] if runs else cls.of_bytes(())
-        shifts = offsets_of([len(run.data) for run in runs])
-        return cls(
-            np.concatenate([run.data for run in runs]),
-            np.concatenate([run.starts + shift for run, shift in zip(runs, shifts, strict=False)]),
-            np.concatenate([run.lengths for run in runs]),
-        )
-
     def cut(self, most: int) -> "Strings":
         return self._replace(lengths=np.minimum(self.lengths, most))
 
@@ -77,29 +71,79 @@ def run_firsts(ordered: Array) -> Array:
     return firsts
 
 
-def distinct(strings: Strings) -> tuple[Array, Array, Array]:
+def distinct(*runs: Strings) -> tuple[Array, Array, Array]:
     """The distinct strings in order, as bytes and bounds; and each string's rank among them."""
-    padded = np.concatenate([strings.data, np.zeros(_WORD_BYTES, np.uint8)])
-    # The eight bytes from each position on.
-    words = np.ndarray((len(strings.data) + 1,), "<i8", padded, strides=(1,))
-    order, firsts = _sort(words, strings.starts, strings.lengths)
+    data = _padded([run.data for run in runs])
+    shifts = offsets_of([len(run.data) for run in runs])
+    starts = np.concatenate([run.starts + shift for run, shift in zip(runs, shifts, strict=False)])
+    return _distinct(Strings(data, starts, np.concatenate([run.lengths for run in runs])))
+
+
+def distinct_words(words: Strings) -> tuple[Array, Array, Array]:
+    """`distinct`, quicker for short strings that mostly repeat. None holds a zero byte."""
+    data = _padded([words.data])
+    twins = _twins(words._replace(data=data))
+    unmatched = np.flatnonzero(twins == np.arange(len(twins), dtype=twins.dtype))
+    left = Strings(data, words.starts.take(unmatched), words.lengths.take(unmatched))
+    ranks = np.empty(len(twins), np.int64)
+    strings, bounds, ranks[unmatched] = _distinct(left)
+    return strings, bounds, ranks.take(twins)
+
+
+def _padded(pieces: list[Array]) -> Array:
+    """So that a window may start at any string."""
+    return np.concatenate([*pieces, np.zeros(_WINDOW_BYTES, np.uint8)])
+
+
+def _windows(data: Array, dtype: str) -> Array:
+    """An item that starts at each byte."""
+    return np.ndarray((len(data) - np.dtype(dtype).itemsize + 1,), dtype, data, strides=(1,))
+
+
+def _twins(words: Strings) -> Array:
+    """For each word, the place of an equal one, or its own. A twin is its own twin."""
+    halves = _windows(words.data, _FIRST_BYTES.dtype.str)[words.starts].view(np.uint64)
+    halves &= _FIRST_BYTES.take(words.lengths, mode="clip").view(np.uint64)
+    low, high = halves[::2], halves[1::2]
+    slots = low * _HASH_FACTORS[0]
+    slots += high * _HASH_FACTORS[1]
+    slots >>= 64 - _SLOT_BITS
+    slots = slots.view(np.int64)
+    places, holders = np.arange(len(slots)), np.empty(1 << _SLOT_BITS, np.int64)
+    holders[slots] = places
+    twins = holders.take(slots)
+    differences = halves.view(_FIRST_BYTES.dtype).take(twins).view(np.uint64)
+    differences ^= halves
+    # A word that fills the hashed bytes may be the start of a longer one.
+    apart = ((differences[::2] | differences[1::2]) != 0) | (words.lengths >= _HASHED_BYTES)
+    np.copyto(twins, places, where=apart)
+    return twins
+
+
+def _distinct(padded: Strings) -> tuple[Array, Array, Array]:
+    data, starts, lengths = padded
+    order, firsts = _sort(_windows(data, "<i8"), starts, lengths)
     ranks = np.empty(len(order), np.int64)
     ranks[order] = firsts.cumsum() - 1
     kept = order.compress(firsts)
-    lengths = strings.lengths.take(kept)
-    return _gather(words, strings.starts.take(kept), lengths), offsets_of(lengths), ranks
+    return *_gather(Strings(data, starts.take(kept), lengths.take(kept))), ranks
 
 
-def _gather(words: Array, starts: Array, lengths: Array) -> Array:
-    """The strings end to end. It copies whole words, and then drops the bytes past each end."""
-    sizes = lengths // _WORD_BYTES + 1
-    bounds = offsets_of(sizes).astype(np.int64)
-    positions = np.repeat(starts - _WORD_BYTES * bounds[:-1], sizes)
-    positions += np.arange(0, _WORD_BYTES * len(positions), _WORD_BYTES)
-    wanted = np.full(len(positions), _FIRST_BYTES[_WORD_BYTES])
-    wanted[bounds[1:] - 1] = _FIRST_BYTES.take(lengths % _WORD_BYTES)
-    data: Array = words[positions].view(np.uint8)[wanted.view(bool)]
-    return data
+def _gather(strings: Strings) -> tuple[Array, Array]:
+    """The strings end to end, and their bounds.
+
+    Two windows of one width cover a string of up to twice that width: one at each end.
+    """
+    bounds = offsets_of(strings.lengths)
+    gathered, bit_lengths = np.empty(bounds[-1], np.uint8), np.frexp(strings.lengths)[1]
+    for power in np.flatnonzero(np.bincount(bit_lengths)[1:]).tolist():
+        chosen, width = np.flatnonzero(bit_lengths == power + 1), 1 << power
+        source, target = _windows(strings.data, f"V{width}"), _windows(gathered, f"V{width}")
+        starts, places = strings.starts.take(chosen), bounds.take(chosen)
+        rest = strings.lengths.take(chosen) - width
+        target[places] = source[starts]
+        target[places + rest] = source[starts + rest]
+    return gathered, bounds
 
 
 def _sort(words: Array, starts: Array, lengths: Array) -> tuple[Array, Array]:

@@ -143,7 +143,7 @@ def value_table(batches: Sequence[Batch], doc_count: int) -> Table:
         Strings.of_texts(list(chain.from_iterable(batch.values for batch in texts))),
         Strings.of_bytes(list(chain.from_iterable(batch.values for batch in blobs))),
     ]
-    strings, string_bounds, string_ranks = distinct(Strings.joined(runs).cut(MAX_STRING_BYTES))
+    strings, string_bounds, string_ranks = distinct(*(run.cut(MAX_STRING_BYTES) for run in runs))
     batches = [*numbered, *texts, *blobs]
     names, name_bounds, name_ranks = rank_names(batches)
     groups = name_ranks << KIND_BITS | np.array([batch.kind for batch in batches], np.int64)
