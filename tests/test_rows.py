@@ -187,3 +187,14 @@ def test_a_refused_call_leaves_its_transaction_usable(store):
         txn.add(range(2999), bad[:-1])
         assert (7 in txn, 7 in store) == (True, False)
     assert [record.id for record in store.scan()] == list(range(-1, 2999))
+
+
+def test_bad_metadata_far_into_a_write_is_named_and_changes_nothing(store):
+    before, metadata = list(store.scan()), [{"n": n} for n in range(10_000)]
+    metadata[9000] = {"n": {1}}
+    with pytest.raises(vstore.InvalidInputError, match=r"row 9000: metadata .* got set"):
+        store.upsert(range(10_000), np.ones((10_000, 3)), metadata)
+    assert list(store.scan()) == before
+    metadata[9000] = None
+    store.upsert(range(10_000), np.ones((10_000, 3)), metadata)
+    assert [record.metadata for record in store.scan()] == [each or {} for each in metadata]

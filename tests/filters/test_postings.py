@@ -12,7 +12,7 @@ import pytest
 import vstore
 from vstore.engine import draft, parts
 from vstore.filters import compile_filter
-from vstore.filters.strings import Strings, distinct
+from vstore.filters.strings import Strings, distinct, distinct_words
 
 LONG = "é" * 64
 NOON = datetime(2024, 5, 1, 12, tzinfo=UTC)
@@ -123,6 +123,16 @@ def test_strings_sort_as_bytes_do():
     found = [bytes(piece) for piece in np.split(data, bounds[1:-1])]
     assert found == sorted(set(strings))
     assert [found[rank] for rank in ranks] == strings
+
+
+def test_words_that_share_their_start_are_told_apart():
+    rng = random.Random(0)
+    words = [b"p" * rng.randrange(20) + bytes(rng.choices(b"pq", k=10)) for _ in range(30_000)]
+    words = [word[: rng.choice([1, 8, 9, 14, 15, 16, 17, 64])] for word in words]
+    data, bounds, ranks = distinct_words(Strings.of_bytes(words))
+    found = [bytes(piece) for piece in np.split(data, bounds[1:-1])]
+    assert found == sorted(set(words))
+    assert [found[rank] for rank in ranks] == words
 
 
 def fill(path, metadata):

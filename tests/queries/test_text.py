@@ -44,6 +44,7 @@ def test_scores_follow_every_write(tmp_path, monkeypatch, make_id):
             revised, words = rng.sample(list(texts), size // 2), random_words(12)
             store.update(revised, set={"text": [" ".join(words[:2]), 7, " ".join(words[2:])]})
             texts |= dict.fromkeys(revised, words)
+            store.update(rng.sample(list(texts), size // 2), set={"moved": size, "other": "w2"})
             gone = rng.sample(list(texts), size // 2)
             store.delete(gone[::2])
             store.update(gone[1::2], unset="text")
@@ -58,6 +59,34 @@ def test_scores_follow_every_write(tmp_path, monkeypatch, make_id):
                 assert reader.search_text(text, 5, offset=10) == everything[10:15]
                 late = [hit for hit in everything if int(hit.id) >= 2000]
                 assert reader.search_text(text, 20, where={"n": {"$gte": 2000}}) == late[:20]
+                moved = [hit for hit in everything if hit.metadata.get("moved") == size]
+                assert reader.search_text(text, 20, where={"moved": size}) == moved[:20]
+
+
+def test_a_text_that_an_update_keeps_is_not_indexed_again(tmp_path):
+    def postings_bytes():
+        return sum(file.stat().st_size for file in tmp_path.glob("*.postings"))
+
+    def found(text, field="text"):
+        return len(store.search_text(text, 5000, field=field))
+
+    ids, text = range(2000), " ".join(WORDS)
+    with vstore.open(tmp_path, dim=1) as store:
+        rows = [{"text": text, "page": {"title": "one"}, "page.title": "one"} for _ in ids]
+        store.add(ids, np.zeros((2000, 1)), rows)
+        with store.transaction() as txn:  # Upkeep waits for its end.
+            first = postings_bytes()
+            txn.update(ids, set={"page": {"title": "two"}})
+            assert postings_bytes() < 1.3 * first
+        assert (found("w1"), found("one", "page.title"), found("two", "page.title")) == (
+            2000,
+            0,
+            2000,
+        )
+        store.update(ids[:1500], set={"text": [text, "more"]})
+        assert (found("w1"), found("more")) == (2000, 1500)
+        store.update(ids[:1100], set={"text": text})
+        assert (found("w1"), found("more")) == (2000, 400)
 
 
 TEXTS = {

@@ -7,15 +7,15 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from vstore.api.ids import check_distinct_ids
-from vstore.api.options import check_edit, check_filter, check_metadata
+from vstore.api.options import check_edit, check_filter
 from vstore.api.reading import Getter, Where
+from vstore.api.rows import check_metadata, check_vectors
 from vstore.api.tables import VectorColumn, unpack_tables
 from vstore.engine import edits
 from vstore.engine.changes import Ids
 from vstore.engine.draft import Draft
 from vstore.errors import InvalidInputError
 from vstore.filters import Filter
-from vstore.matrices import as_matrix, checked_blocks
 from vstore.records import Id
 from vstore.vectors import Array
 
@@ -95,10 +95,7 @@ class Writer(Getter):
 
     def _vector_blocks(self, vectors: object, rows: int) -> Iterator[Array]:
         manifest = self._current().manifest
-        matrix = as_matrix(vectors, manifest.dim, "vectors")
-        if len(matrix) != rows:
-            raise InvalidInputError(f"expected a vector for each of {rows} ids; got {len(matrix)}")
-        return checked_blocks(matrix, manifest.dtype, manifest.metric, "vectors")
+        return check_vectors(vectors, rows, manifest.dim, manifest.dtype, manifest.metric)
 
 
 class Transaction(Writer):

@@ -62,8 +62,8 @@ class Change:
     ids: Ids = NO_IDS
     # Blocks of rows in the store's dtype. Read once, and reading may refuse a row.
     vectors: Iterable[Array] = ()
-    # Encoded, one for each new row; or empty if no row has any.
-    metadata: Sequence[bytes] = ()
+    # Encoded, one for each new row; or empty if no row has any. Reading may refuse a row.
+    metadata: Iterable[bytes] = ()
     deleted: Array = field(default_factory=lambda: NO_INTS)
     revised: Mapping[int, bytes] = field(default_factory=dict)
 
@@ -80,7 +80,7 @@ class Change:
             self.ids.keys.tolist(),
             self.ids.names,
             b"".join(block.tobytes() for block in self.vectors),
-            self.metadata or [b""] * len(self.ids),
+            list(self.metadata) or [b""] * len(self.ids),
             self.deleted.tolist(),
             list(self.revised.items()),
         )

@@ -42,7 +42,7 @@ class MetadataEdit:
 
 
 def insert(
-    draft: Draft, ids: Ids, vectors: Iterable[Array], metadata: Sequence[bytes], replace: bool
+    draft: Draft, ids: Ids, vectors: Iterable[Array], metadata: Iterable[bytes], replace: bool
 ) -> None:
     rows = draft.snapshot.rows_of(ids)
     existing = rows[rows >= 0]

@@ -7,11 +7,14 @@ from typing import TYPE_CHECKING, Any, Final
 
 import numpy as np
 
+from vstore.engine import bitmaps
 from vstore.engine.segments import Segment, Segments, remember, segments_of
 from vstore.engine.selection import select
 from vstore.engine.snapshot import Snapshot
+from vstore.engine.unchanged import unchanged_name
 from vstore.filters import Filter
 from vstore.filters.fields import Field, Fields
+from vstore.filters.matches import NO_DOCS
 from vstore.filters.postings import Kind
 from vstore.filters.terms import name_of
 from vstore.filters.tree import Path
@@ -34,6 +37,9 @@ class _Vocabulary:
 
     def __init__(self, fields: Fields, path: Path, language: str | None) -> None:
         self._field, self._language = Field(fields, name_of(path)), language
+        unchanged = Field(fields, unchanged_name(path))
+        # The revisions whose text is that of their row's first document.
+        self.unchanged_docs = unchanged.docs_of(unchanged.whole)
         self._table = table = fields.table
         self._addresses = table.docs.ctypes.data, table.weights.ctypes.data
         self._lists: dict[Hashable, _List] = {}
@@ -98,12 +104,17 @@ class _Collection:
 
     def __init__(self, segments: Segments, path: Path, language: str | None) -> None:
         self.vocabularies: list[tuple[_Vocabulary, tuple[int, ...]]] = []
+        # The rows whose first document no longer speaks for this field.
+        self.outdated = _outdated(segments, path, language)
+        # With and without a filter, the rows as the kernel takes them.
+        self.pinned: dict[bool, Pinned] = {}
         totals = np.zeros(2, np.int64)
         for number, segment in enumerate([*segments.ranged, *segments.listed]):
             vocabulary = _vocabulary(segment, path, language)
             if segment.rows is None:
-                totals += vocabulary.totals
-                totals -= _totals(vocabulary.lengths[segments.skipped_docs[number]])
+                skipped = segments.skipped_docs[number]
+                lost = skipped[bitmaps.has_rows(self.outdated, skipped + segment.first_row)]
+                totals += vocabulary.totals - _totals(vocabulary.lengths[lost])
             else:
                 totals += _totals(vocabulary.lengths[segment.rows >= 0])
             rows = 0 if segment.rows is None else segment.rows.ctypes.data
@@ -112,6 +123,17 @@ class _Collection:
             )
         self.texts, words = totals.tolist()
         self.mean_length = max(words, 1) / max(self.texts, 1)
+
+
+def _outdated(segments: Segments, path: Path, language: str | None) -> Array:
+    runs = [NO_DOCS]
+    for segment in segments.listed:
+        assert segment.rows is not None
+        runs.append(segment.rows[_vocabulary(segment, path, language).unchanged_docs])
+    rows = np.concatenate(runs)
+    unchanged = bitmaps.with_rows(np.zeros_like(segments.skipped), rows[rows >= 0])
+    outdated: Array = segments.skipped & ~unchanged
+    return outdated
 
 
 def _vocabulary(segment: Segment, path: Path, language: str | None) -> _Vocabulary:
@@ -161,19 +183,19 @@ class Keywords:
         lists = self._lists, len(self._lists) // bm25.LIST_WORDS
         words = self._repeats, len(self._repeats)
         sizes = collection.texts, collection.mean_length
-        hits = bm25.search.unchecked(rows, *lists, *words, *sizes, k, found, scores)
+        skipped = self._segments.skipped, len(self._segments.skipped)
+        hits = bm25.search.unchecked(rows, *skipped, *lists, *words, *sizes, k, found, scores)
         return found[:, :hits], scores[:hits]
 
     def _rows(self, filtered: bool) -> "Pinned":
-        pinned: Pinned | None = self._segments.memory.get(filtered)
+        collection = self._collection
+        pinned = collection.pinned.get(filtered)
         if pinned is None:
             from vstore.kernels import rows, structs
 
             snapshot = self._snapshot
             plain = rows.rows_for(
-                snapshot.vectors(checked=False), snapshot.keys(), self._segments.skipped
+                snapshot.vectors(checked=False), snapshot.keys(), collection.outdated
             )
-            pinned = self._segments.memory[filtered] = structs.pin(
-                plain._replace(has_program=filtered)
-            )
+            pinned = collection.pinned[filtered] = structs.pin(plain._replace(has_program=filtered))
         return pinned

@@ -1,6 +1,6 @@
 """The saved postings: immutable parts over consecutive ranges of a metadata column.
 
-A part depends on nothing but its range of the column, so losing one loses no data.
+A part is derived from the columns alone, so losing one loses no data.
 """
 
 import warnings
@@ -11,13 +11,16 @@ from typing import TYPE_CHECKING, Final
 import numpy as np
 
 from vstore.engine.tables import TABLES, Documents, TableName
+from vstore.engine.unchanged import changed_texts
 from vstore.errors import CorruptionError
 from vstore.filters.postings import Table, merge, with_columns
+from vstore.filters.terms import Batch
 from vstore.kernels.workers import Workers
 from vstore.metadata import Packed
 from vstore.storage.arrays import ArrayFile, ArrayFileEntry, write_arrays
 from vstore.storage.columns import bounds_of
 from vstore.storage.manifest import Manifest, PartEntry
+from vstore.vectors import Array
 
 if TYPE_CHECKING:
     from vstore.engine.generation import Generation
@@ -124,9 +127,9 @@ def _derive(
 
     def make(number: int, _: int) -> None:
         first, end, size = chunks[number]
-        batches = _documents(filed, source, first, end).batches() if size else []
+        batches = _batches(filed, source, first, end) if size else {}
         for name in names:
-            made[name, number] = TABLES[name](batches, end - first)
+            made[name, number] = TABLES[name](batches.get(name, []), end - first)
 
     def join(number: int, _: int) -> None:
         name = names[number]
@@ -142,17 +145,16 @@ def _derive(
 def _ranges(
     filed: "Generation", source: str, start: int, stop: int, most_docs: int, most_bytes: int
 ) -> Iterator[tuple[int, int, int]]:
-    """Cuts a range into pieces, and gives each one's size in metadata and string ids."""
+    """Cuts a range into pieces, and gives the bytes that are read for each."""
     if start == stop:
         return
     bounds = bounds_of(filed.columns[f"{source}-ends"], start, stop)
-    if filed.has_names:
-        names = filed.columns["names-ends"]
-        if source == "metadata":
-            bounds = bounds + bounds_of(names, start, stop)
-        else:
-            sizes = list(map(len, _revised_names(filed, start, stop)))
-            bounds = bounds + np.cumsum([0, *sizes])
+    if source == "revisions":
+        rows = _rows(filed, source, start, stop)
+        read = filed.strings["names"].sizes(rows) + filed.strings["metadata"].sizes(rows)
+        bounds = bounds + np.append(0, read.cumsum())
+    elif filed.has_names:
+        bounds = bounds + bounds_of(filed.columns["names-ends"], start, stop)
     first = 0
     while first < stop - start:
         end = int(bounds.searchsorted(bounds[first] + most_bytes, "right")) - 1
@@ -162,16 +164,21 @@ def _ranges(
         first = end
 
 
-def _documents(filed: "Generation", source: str, start: int, stop: int) -> Documents:
-    ids: list[str] = []
-    if filed.has_names and source == "metadata":
-        ids = list(map(bytes.decode, filed.strings["names"].each(np.arange(start, stop))))
-    elif filed.has_names:
-        ids = list(map(bytes.decode, _revised_names(filed, start, stop)))
+def _batches(
+    filed: "Generation", source: str, start: int, stop: int
+) -> dict[TableName, list[Batch]]:
+    rows = _rows(filed, source, start, stop)
     bounds = bounds_of(filed.columns[f"{source}-ends"], start, stop)
-    encoded = filed.columns[source].read(int(bounds[0]), int(bounds[-1]))
-    return Documents(Packed(encoded, np.diff(bounds)), ids)
+    ids = list(map(bytes.decode, filed.strings["names"].each(rows))) if filed.has_names else []
+    metadata = Packed(filed.columns[source].read(int(bounds[0]), int(bounds[-1])), np.diff(bounds))
+    values = words = Documents(metadata, ids).batches()
+    if source == "revisions":
+        words = list(changed_texts(metadata, Packed(*filed.strings["metadata"].joined(rows))))
+    return {"values": values, "words": words}
 
 
-def _revised_names(filed: "Generation", start: int, stop: int) -> list[bytes]:
-    return filed.strings["names"].each(filed.columns["revised"].ints(start, stop))
+def _rows(filed: "Generation", source: str, start: int, stop: int) -> Array:
+    """The row of each entry."""
+    if source == "revisions":
+        return filed.columns["revised"].ints(start, stop)
+    return np.arange(start, stop)

@@ -107,6 +107,11 @@ class StringColumn:
     def each(self, positions: Array) -> list[bytes]:
         return self._copies(*self._checked_spans(positions))
 
+    def sizes(self, positions: Array) -> Array:
+        starts, stops = self._checked_spans(positions)
+        sizes: Array = stops - starts
+        return sizes
+
     def joined(self, positions: Array) -> tuple[bytes, Array]:
         """At least one string, end to end, and the size of each."""
         starts, stops = self._checked_spans(positions)
@@ -164,5 +169,8 @@ class ColumnWriter(BlockWriter):
         extent, sums = self.finish()
         if sums:
             files.write_at(self.path + SUMS_SUFFIX, self._sums_offset, sums)
-        files.start_writing_back(self.path)
         return extent
+
+    def _put(self, piece: memoryview) -> None:
+        super()._put(piece)
+        files.start_writing_back(self.path)  # The disk works while the next piece is made.

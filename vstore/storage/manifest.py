@@ -33,7 +33,7 @@ class PartEntry(NamedTuple):
     file: ArrayFileEntry
     start: int
     stop: int
-    # The size of that metadata and of its rows' string ids.
+    # How much was read to make them.
     source_bytes: int
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from vstore.kernels.across import bits, lowest_bit
 from vstore.kernels.compiler import kernel, step
 from vstore.kernels.lanes import load, splat, store
-from vstore.kernels.pointers import Floats, Longs
+from vstore.kernels.pointers import Bytes, Floats, Longs
 from vstore.kernels.predicate import ints_at, passes
 from vstore.kernels.rows import Rows, has_bit, id_at
 from vstore.kernels.scratch import close_scratch, open_scratch, reserve
@@ -71,7 +71,14 @@ def _add_list(postings: Longs, at: int, first: int, idf: float, mean: float, sum
 
 @step
 def _offer_window(
-    rows: Rows, postings: Longs, first: int, sums: Floats, best: Longs, k: int
+    rows: Rows,
+    skipped: Bytes,
+    skipped_bytes: int,
+    postings: Longs,
+    first: int,
+    sums: Floats,
+    best: Longs,
+    k: int,
 ) -> None:
     """Leaves the sums at zero."""
     for at in range(0, _WINDOW, _LANES):
@@ -82,7 +89,8 @@ def _offer_window(
             better &= better - 1
             row = _live_row(rows, postings, first + place)
             if row >= 0 and (
-                not rows.has_program or passes(rows.program, row, postings[ROWS] != 0)
+                not rows.has_program
+                or passes(rows.program, row, has_bit(skipped, skipped_bytes, row))
             ):
                 offer(best, k, make_key(-sums[place], row))
         store(sums + at, splat(0, np.float32, _LANES))
@@ -91,6 +99,8 @@ def _offer_window(
 @kernel
 def search(
     rows: Rows,
+    skipped: Bytes,
+    skipped_bytes: int,
     lists: Longs,
     count: int,
     repeats: Longs,
@@ -103,7 +113,8 @@ def search(
 ) -> int:
     """Fills in the ids and rows of the best `k` texts, and returns how many there are.
 
-    `repeats` says how often each word stands in the query. `rows.excluded` has the skipped rows.
+    `repeats` says how often each word stands in the query. `rows.excluded` has the rows whose first
+    text no longer counts, and `skipped` those that a filter must not test by their first document.
     """
     scratch = open_scratch()
     holders, idfs = reserve(scratch, np.int64, words), reserve(scratch, np.float32, words)
@@ -134,7 +145,7 @@ def search(
         for i in range(start, stop):
             postings = lists + i * LIST_WORDS
             cursors[i] = _add_list(postings, cursors[i], first, idfs[postings[WORD]], mean, sums)
-        _offer_window(rows, segment, first, sums, best, k)
+        _offer_window(rows, skipped, skipped_bytes, segment, first, sums, best, k)
 
     sort_heap(best, k)
     hits = 0
