@@ -1,14 +1,12 @@
-"""Opening a store, and the calls that only the store itself has."""
+"""Opening a store, and the handle that gathers all its calls."""
 
-import math
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from types import TracebackType
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from vstore.advice import study
@@ -17,27 +15,21 @@ from vstore.api import advising, options
 from vstore.api.attrs import Attrs
 from vstore.api.devices import residence_on
 from vstore.api.folders import SHARDS_FILE, check_folder, check_threads, verify
-from vstore.api.reading import View, Where, check_route
+from vstore.api.indexing import Indexer
+from vstore.api.reading import View, Where
 from vstore.api.writing import Transaction, Writer
 from vstore.engine import integrity
 from vstore.engine.engine import Engine, Pinned
-from vstore.engine.planner import DEFAULT_INDEX
-from vstore.engine.snapshot import Snapshot
 from vstore.errors import InvalidInputError, StoreNotFoundError
 from vstore.exporting import export_view
-from vstore.kernels.workers import Workers
-from vstore.matrices import as_matrix, checked_blocks
 from vstore.metadata import decode_metadata
-from vstore.metrics import MAX_DIM
-from vstore.progress import ProgressOption, check_progress
-from vstore.records import Evaluation, IndexInfo, Repair, StoreInfo, Verification
+from vstore.progress import ProgressOption
+from vstore.records import Repair, StoreInfo, Verification
 from vstore.storage.files import file_sizes
 from vstore.storage.folder import create_store, is_store
-from vstore.storage.manifest import Manifest, UpkeepMode
-from vstore.tuning import building, care, evaluation
-from vstore.tuning.freshness import Due, due_on_demand
+from vstore.storage.manifest import Manifest
+from vstore.tuning import building, care
 from vstore.tuning.upkeep import Upkeep
-from vstore.vectors import Array
 
 
 def open(
@@ -58,7 +50,7 @@ def open(
     waits for its turn. With `device` "cuda" or "cuda:N", searches run on that GPU.
     """
     folder = check_folder(path)
-    asked = _check_layout(dim, metric, dtype)
+    asked = options.check_layout(dim, metric, dtype)
     threads = check_threads(threads)
     timeout = options.check_timeout(timeout)
     residence = residence_on(device)
@@ -86,19 +78,6 @@ def _creation_hint(folder: str, dim: int | None, readonly: bool) -> str:
     return "" if dim is None else "; readonly=True creates none"
 
 
-def _check_layout(dim: int | None, metric: object, dtype: object) -> dict[str, Any]:
-    asked: dict[str, Any] = {}
-    if dim is not None:
-        asked["dim"] = options.check_count(dim, "dim")
-        if dim > MAX_DIM:
-            raise InvalidInputError(f"dim must be from 1 to {MAX_DIM}; got {dim}")
-    if metric is not None:
-        asked["metric"] = options.check_metric(metric)
-    if dtype is not None:
-        asked["dtype"] = options.check_dtype(dtype)
-    return asked
-
-
 class FixedView(View):
     """One state of a store, from `Store.snapshot`."""
 
@@ -110,7 +89,7 @@ class FixedView(View):
         return export_view(self, attrs, file, where, progress)
 
 
-class Store(View, Writer):
+class Store(View, Writer, Indexer):
     """A handle on a store, from `vstore.open`. Threads may share it, and a forked child too."""
 
     def __init__(self, engine: Engine, threads: int, device: str) -> None:
@@ -139,49 +118,6 @@ class Store(View, Writer):
         with closing(Pinned(self._engine)) as pinned:
             yield FixedView(pinned.current, self._engine.layout, self._threads)
 
-    def build(
-        self,
-        index: str = "auto",
-        *,
-        name: str = DEFAULT_INDEX,
-        recall: float | None = None,
-        queries: ArrayLike | None = None,
-        upkeep: UpkeepMode = "auto",
-        memory: int | None = None,
-        progress: ProgressOption = None,
-        **parameters: Any,
-    ) -> IndexInfo:
-        """Builds an index and replaces the one of that name, while searches and writes go on.
-
-        Its default effort is measured to reach `recall` (0.95 unless given), on `queries` if
-        there are any. Passing `probes` or `ef_search` fixes the effort instead. The index then
-        follows the writes in the background, or with `upkeep="manual"` at each `maintain`.
-        `memory` is the budget in bytes of this build and of its upkeep: by default, half of what
-        the process may still use. `progress` is called with (phase, done, total).
-        """
-        self._engine.require_writable()
-        recall, sample = options.check_recall(recall), self._check_sample(queries)
-        request = building.check_request(
-            index, self.dim, parameters, recall, sample, upkeep, memory
-        )
-        return self._build(name, request, progress)
-
-    def rebuild(self, name: str = DEFAULT_INDEX, *, progress: ProgressOption = None) -> IndexInfo:
-        """Builds an index again on today's rows, with the settings that `build` was given."""
-        return self._build(name, None, progress)
-
-    def drop_index(self, name: str = DEFAULT_INDEX) -> None:
-        """Removes an index and its file. The rows stay."""
-        building.drop(self._engine, options.check_index_name(name))
-
-    def maintain(self, *, progress: ProgressOption = None) -> None:
-        """Brings every index up to date, and compacts if that is due. Waits for other upkeep."""
-        self._care(due_on_demand, progress)
-
-    def compact(self, *, progress: ProgressOption = None) -> None:
-        """Gives back the space of deleted and replaced rows, while searches and writes go on."""
-        self._care(care.any_garbage, progress)
-
     def verify(self, *, progress: ProgressOption = None) -> Verification:
         """Reads every stored byte against its checksum, and changes nothing."""
         self._engine.require_open()
@@ -200,23 +136,6 @@ class Store(View, Writer):
         self._engine.require_open()
         target, workers = check_folder(path), self._workers(progress)
         integrity.back_up(self.path, target, self._engine.timeout, workers)
-
-    def evaluate(
-        self,
-        queries: ArrayLike | None = None,
-        k: int = 10,
-        *,
-        where: Where = None,
-        recall: float | None = None,
-        effort: int | None = None,
-        using: str = DEFAULT_INDEX,
-    ) -> Evaluation:
-        """Measures `search` against exact search, on `queries` or else on some stored rows."""
-        snapshot = self._current()
-        sample, k = self._check_sample(queries), options.check_count(k, "k")
-        route = check_route(snapshot, using, k, None, recall, effort)
-        compiled = options.check_filter(where)
-        return evaluation.evaluate(snapshot, route, compiled, sample, k, Workers(self._threads))
 
     def advise(
         self,
@@ -247,7 +166,7 @@ class Store(View, Writer):
         )
         if not snapshot.live:
             raise InvalidInputError("advise measures the stored rows; the store is empty")
-        layout = _check_layout(self.dim, self.metric, self.dtype)
+        layout = options.check_layout(self.dim, self.metric, self.dtype)
         create = partial(open, threads=self._threads, **layout)
         return study.advise(snapshot, self.path, question, create, workers)
 
@@ -298,26 +217,3 @@ class Store(View, Writer):
     def _close(self, wait: bool) -> None:
         with closing(self._engine):
             self._upkeep.finish(wait)
-
-    def _build(self, name: str, request: building.Request | None, progress: object) -> IndexInfo:
-        name, workers = options.check_index_name(name), self._workers(progress)
-        with self._upkeep.maintaining(workers):
-            return building.build(self._engine, name, request, workers)
-
-    def _care(self, find_due: Callable[[Snapshot], Due], progress: object) -> None:
-        workers = self._workers(progress)
-        with self._upkeep.maintaining(workers, timeout=math.inf):
-            self._engine.sweep()
-            care.do_round(self._engine, find_due, workers)
-
-    def _workers(self, progress: object) -> Workers:
-        residence = self._engine.residence
-        return Workers(self._threads, check_progress(progress), residence and residence.build_steps)
-
-    def _check_sample(self, queries: ArrayLike | None) -> Array | None:
-        if queries is None:
-            return None
-        matrix = as_matrix(queries, self.dim, "queries")
-        if not len(matrix):
-            raise InvalidInputError("queries must hold at least one vector; got none")
-        return np.concatenate(list(checked_blocks(matrix, "float32", self.metric, "queries")))

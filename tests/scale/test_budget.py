@@ -110,6 +110,28 @@ def test_the_usual_budget_refuses_no_named_kind(store, monkeypatch):
     assert "merging" in phases_of(store.build, "ivf_pq", partitions=1000, probes=1)
 
 
+@pytest.mark.parametrize(
+    ("kind", "limit"),
+    [("ivf_flat", {"memory": MIB}), ("qgraph", {"memory": MIB}), ("auto", {"max_bytes": 60_000})],
+)
+def test_an_index_past_its_limit_holds_up_no_other_upkeep(tmp_path, kind, limit):
+    with vstore.open(tmp_path, dim=24) as store:
+        store.add(range(1000), VECTORS[:1000])
+        store.build(kind, upkeep="manual", **limit)
+        store.build("flat", name="other", upkeep="manual")
+        store.add(range(1000, 20_000), VECTORS[1000:20_000])
+        with pytest.raises(vstore.InvalidInputError, match="llow more"):
+            store.maintain()
+        assert store.info().indexes["other"].newer_rows == 0
+        store.delete(range(0, 20_000, 4))
+        store.compact()
+        index = store.info().indexes["default"]
+        assert (store.info().dead_rows, index.rows, index.newer_rows) == (0, 750, 14_250)
+        for row in (1, 999, 1001, 19_999):
+            assert store.search(VECTORS[row]).ids[0] == row
+        assert store.verify().ok
+
+
 def test_auto_leaves_a_graph_that_has_outgrown_its_budget(tmp_path):
     with vstore.open(tmp_path, dim=24) as store:
         store.add(range(9000), VECTORS[:9000])

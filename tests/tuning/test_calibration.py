@@ -163,9 +163,36 @@ def test_recall_holds_for_queries_about_deleted_clusters(tmp_path, kind):
         # A filter hides revised rows from its parts, and must not hide them from other searches.
         store.update(kept[::2], set={"n": -1})
         store.search(queries[0], where={"n": {"$lt": 15_000}})
-        assert recalls()[is_about_deleted].mean() >= 0.93
+        assert recalls()[is_about_deleted].mean() >= 0.95
         store.maintain()
-        assert recalls().mean() >= 0.95
+        assert recalls()[is_about_deleted].mean() >= 0.95
+        assert recalls()[~is_about_deleted].mean() >= 0.95
+        assert store.evaluate(queries[is_about_deleted]).recall >= 0.95
+        # Only the far queries pay for it.
+        assert "far" in store.search(queries[is_about_deleted][0]).plan
+        assert "far" not in store.search(rows[kept[0]]).plan
+        # The deleted rows are gone by the time of the next calibration.
+        store.upsert(kept[:1000], rows[kept[:1000]])
+        store.compact()
+    with vstore.open(tmp_path) as store:
+        assert recalls()[is_about_deleted].mean() >= 0.95
+        store.rebuild()
+        assert "far" not in store.search_many(queries).plan
+
+
+def test_rows_deleted_at_random_leave_the_searches_as_they_were(tmp_path):
+    with vstore.open(tmp_path, dim=48) as store:
+        store.add(range(len(VECTORS)), VECTORS)
+        store.build("qgraph", upkeep="manual")
+        store.delete(range(0, len(VECTORS), 5))
+        store.compact()
+        assert store.search_many(3 * UNSEEN).plan == store.search_many(UNSEEN).plan
+        assert store.evaluate(MANY_UNSEEN).recall >= 0.95
+
+
+def test_queries_beside_a_fixed_effort_are_refused(store):
+    with pytest.raises(vstore.InvalidInputError, match="give queries or probes"):
+        store.build("ivf_flat", probes=2, queries=UNSEEN)
 
 
 @pytest.mark.parametrize(

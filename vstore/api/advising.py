@@ -11,7 +11,7 @@ from vstore.api.options import MAX_COUNT, check_count, check_recall
 from vstore.codes.sketching import check_choice, check_whole
 from vstore.errors import InvalidInputError
 from vstore.indexes.registry import KINDS, ON_DEVICE, check_parameters
-from vstore.tuning.building import DEFAULT_RECALL
+from vstore.tuning.request import DEFAULT_RECALL
 from vstore.vectors import Array
 
 _LARGEST_BATCH: Final = 2**16

@@ -14,7 +14,7 @@ from vstore.filters import Filter, compile_filter
 from vstore.filters.parser import path_of
 from vstore.filters.tree import Path
 from vstore.metadata import MetadataEncoder, decode_metadata, encode_metadata, encode_plain_rows
-from vstore.metrics import METRIC_NAMES, Metric
+from vstore.metrics import MAX_DIM, METRIC_NAMES, Metric
 
 # More than any store's rows, and small enough for every kernel.
 MAX_COUNT = 2**31 - 1
@@ -112,6 +112,19 @@ def check_dtype(value: Any) -> str:
     if name not in ("float32", "float16"):
         raise InvalidInputError(f"dtype must be float32 or float16; got {value!r}")
     return name
+
+
+def check_layout(dim: int | None, metric: object, dtype: object) -> dict[str, Any]:
+    asked: dict[str, Any] = {}
+    if dim is not None:
+        asked["dim"] = check_count(dim, "dim")
+        if dim > MAX_DIM:
+            raise InvalidInputError(f"dim must be from 1 to {MAX_DIM}; got {dim}")
+    if metric is not None:
+        asked["metric"] = check_metric(metric)
+    if dtype is not None:
+        asked["dtype"] = check_dtype(dtype)
+    return asked
 
 
 def check_filter(where: object) -> Filter | None:

@@ -1,9 +1,11 @@
 """Chooses the index and the effort for a search."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from vstore.engine.curves import Rung, rung_for
+from vstore.engine.far_queries import WarySearcher
 from vstore.engine.saved_index import SavedIndex
 from vstore.engine.segments import remember
 from vstore.engine.selection import select
@@ -118,15 +120,32 @@ def plan_route(
         return exact_route(snapshot, f"index {saved.name!r} is damaged")
     wanted = entry.asked_recall if recall is None else recall
     if effort is None and wanted is not None and KINDS[entry.kind].effort:
-        rung = strictest_rung(curves_of(snapshot, saved), wanted, k) if wanted < 1 else None
-        if rung is None:
-            reason = f"index {saved.name!r} was not measured to reach recall {wanted:g}"
-            return exact_route(snapshot, reason)
-        route = Route(_with_delta(snapshot, using, index, k, wanted), rung.effort)
-        if route.searcher.cost_at(rung.effort) > snapshot.live:
-            return exact_route(snapshot, f"quicker than index {saved.name!r} at recall {wanted:g}")
-        return route
+        curves = curves_of(snapshot, saved) if wanted < 1 else [[]]
+        near = _measured_route(snapshot, using, index, k, wanted, curves)
+        if not (entry.far_curve and near.effort):
+            return near
+        far = _measured_route(snapshot, using, index, k, wanted, [*curves, entry.far_curve])
+        if far.effort == near.effort or entry.far_distance == -math.inf:
+            return far
+        wary = WarySearcher(near.searcher, far.searcher, far.effort, entry.far_distance)
+        return Route(wary, near.effort)
     return Route(_with_delta(snapshot, using, index, k, DELTA_RECALL), effort or 0)
+
+
+def _measured_route(
+    snapshot: Snapshot,
+    name: str,
+    index: IndexData,
+    k: int,
+    recall: float,
+    curves: Sequence[Sequence[Any]],
+) -> Route:
+    if (rung := strictest_rung(curves, recall, k)) is None:
+        return exact_route(snapshot, f"index {name!r} was not measured to reach recall {recall:g}")
+    route = Route(_with_delta(snapshot, name, index, k, recall), rung.effort)
+    if route.searcher.cost_at(rung.effort) > snapshot.live:
+        return exact_route(snapshot, f"quicker than index {name!r} at recall {recall:g}")
+    return route
 
 
 def _with_delta(snapshot: Snapshot, name: str, index: IndexData, k: int, recall: float) -> Any:

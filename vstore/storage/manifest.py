@@ -66,6 +66,9 @@ class IndexEntry:
     uncalibrated: int = 0
     # None leaves each build to take its budget from what its process may use.
     asked_memory: int | None = None
+    # A second curve, measured on deleted rows, for queries with no row as near as `far_distance`.
+    far_curve: Sequence[Any] = ()
+    far_distance: float = 0
 
 
 @dataclass(frozen=True)

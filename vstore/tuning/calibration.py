@@ -63,30 +63,27 @@ class _Sample:
             effort = min(math.ceil(effort * _STEP), method.most_effort)
 
 
-def graph_sample_size(snapshot: Snapshot) -> int:
+def _graph_sample_size(snapshot: Snapshot) -> int:
     return min(max(snapshot.live // _ROWS_PER_GRAPH_QUERY, MOST_QUERIES), _MOST_GRAPH_QUERIES)
 
 
 def stored_sample(snapshot: Snapshot, queries: Array | None) -> Array:
     """The rows that will stand in as a graph's queries."""
     suffice = queries is not None and len(queries) >= _FEWEST_TO_TUNE
-    return NO_INTS if suffice else sampled_rows(snapshot, graph_sample_size(snapshot))
+    return NO_INTS if suffice else sampled_rows(snapshot, _graph_sample_size(snapshot))
 
 
 def _samples(
     snapshot: Snapshot,
     index: IndexData,
     queries: Array | None,
-    departed: Array | None,
     holds_sample: bool,
     workers: Workers,
 ) -> tuple[_Sample, _Sample]:
-    largest = graph_sample_size(snapshot)
-    size = largest if KINDS[index.kind].effort == "ef_search" else MOST_QUERIES
-    departed = None if departed is None else departed[: len(departed) * size // largest]
+    size = _graph_sample_size(snapshot) if KINDS[index.kind].effort == "ef_search" else MOST_QUERIES
 
     def sample(source: Array | int) -> _Sample:
-        trial = Trial.prepare(snapshot, source, max(_STRIDES), workers, departed=departed)
+        trial = Trial.prepare(snapshot, source, max(_STRIDES), workers)
         order = np.random.default_rng(0).permutation(len(trial.queries))
         return _Sample(trial, trial.searcher(index, holds_sample), order)
 
@@ -119,7 +116,6 @@ def measure_curve(
     queries: Array | None,
     recall: float,
     workers: Workers,
-    departed: Array | None = None,
     holds_sample: bool = True,
 ) -> list[Rung]:
     """The curve reaches past `recall` where the index can. An empty index has none."""
@@ -127,7 +123,7 @@ def measure_curve(
         return []
     workers.report(_PHASE, 0, len(_STRIDES))
     quiet, curve = Workers(workers.threads), []
-    tuning, confirming = _samples(snapshot, index, queries, departed, holds_sample, quiet)
+    tuning, confirming = _samples(snapshot, index, queries, holds_sample, quiet)
     for done, k in enumerate(_STRIDES, 1):
         rungs = zip(tuning.recalls(k, quiet), confirming.recalls(k, quiet), strict=False)
         for (effort, tuned), (_, confirmed) in rungs:

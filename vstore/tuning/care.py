@@ -20,10 +20,9 @@ from vstore.storage.locks import file_lock
 from vstore.storage.manifest import IndexEntry
 from vstore.storage.recovery import rebuild_journal, write_turn
 from vstore.tuning import building
-from vstore.tuning.calibration import graph_sample_size
-from vstore.tuning.following import follow, make_delta
+from vstore.tuning.departed import departed_vectors
+from vstore.tuning.following import follow, follow_in_part, make_delta
 from vstore.tuning.freshness import Due
-from vstore.tuning.trial import departed_vectors
 from vstore.vectors import Array
 
 _log = logging.getLogger(__name__)
@@ -37,8 +36,14 @@ def _reindex(
     copy: Snapshot,
     former: Array,
 ) -> dict[str, IndexEntry]:
-    indexes = copied.indexes.items()
-    return {name: follow(folder, saved, copy, former, departed, workers) for name, saved in indexes}
+    entries = {}
+    for name, saved in copied.indexes.items():
+        try:
+            entries[name] = follow(folder, saved, copy, former, departed, workers)
+        except InvalidInputError as error:
+            _log.warning("the index %r cannot take in newer rows: %s", name, error)
+            entries[name] = follow_in_part(folder, saved, copy, former, workers)
+    return entries
 
 
 def renew_delta(engine: Engine, name: str, workers: Workers) -> None:
@@ -51,6 +56,15 @@ def renew_delta(engine: Engine, name: str, workers: Workers) -> None:
                 draft.set_manifest(replace(manifest, deltas={**manifest.deltas, name: delta}))
 
 
+def _renew_index(engine: Engine, name: str, departed: Array | None, workers: Workers) -> None:
+    snapshot = engine.unchecked()
+    if name in snapshot.indexes:
+        rows = spooled_live_rows(snapshot)
+        entry = follow(engine.folder, snapshot.indexes[name], snapshot, rows, departed, workers)
+        building.publish(engine, name, entry, workers, unless_dropped=True)
+        _log.info("brought the index %r up to date", name)
+
+
 def do_round(engine: Engine, find_due: Callable[[Snapshot], Due], workers: Workers) -> None:
     """The caller holds the maintenance lock."""
     due = find_due(engine.current())
@@ -60,18 +74,20 @@ def do_round(engine: Engine, find_due: Callable[[Snapshot], Due], workers: Worke
     if not (due.compaction or due.indexes):
         return
     snapshot = engine.current()
-    departed = departed_vectors(snapshot, graph_sample_size(snapshot))
+    departed = departed_vectors(snapshot) if snapshot.indexes else None
     if due.compaction:
         compaction.compact(engine, workers, partial(_reindex, engine.folder, workers, departed))
         _log.info("compacted %s", engine.folder)
         return
+    # An index that has outgrown its limits must not hold up the others.
+    refusals = []
     for name in due.indexes:
-        snapshot = engine.unchecked()
-        if name in snapshot.indexes:
-            rows = spooled_live_rows(snapshot)
-            entry = follow(engine.folder, snapshot.indexes[name], snapshot, rows, departed, workers)
-            building.publish(engine, name, entry, workers, unless_dropped=True)
-            _log.info("brought the index %r up to date", name)
+        try:
+            _renew_index(engine, name, departed, workers)
+        except InvalidInputError as error:
+            refusals.append(error)
+    if refusals:
+        raise refusals[0]
 
 
 def any_garbage(snapshot: Snapshot) -> Due:
@@ -95,7 +111,7 @@ class _Mending:
 
     def renew(self, engine: Engine, name: str) -> None:
         with self._noted(name):
-            do_round(engine, lambda _: Due(False, [name]), self._workers)
+            _renew_index(engine, name, None, self._workers)
         if name not in self.rebuilt:
             building.drop(engine, name)
 

@@ -1,9 +1,11 @@
 """Measures the recall and the speed of one way to search."""
 
 import time
+from typing import Any
 
 import numpy as np
 
+from vstore.engine.far_queries import WarySearcher
 from vstore.engine.planner import Route
 from vstore.engine.snapshot import Snapshot
 from vstore.errors import InvalidInputError
@@ -14,6 +16,15 @@ from vstore.tuning.trial import Trial
 from vstore.vectors import Array
 
 _SAMPLED_ROWS = 500
+
+
+def _searcher_like(like: Any, trial: Trial) -> Any:
+    searcher = trial.searcher(like.index, like=like)
+    if trial.where or not isinstance(like, WarySearcher):
+        return searcher
+    return WarySearcher(
+        searcher, _searcher_like(like.far, trial), like.far_effort, like.far_distance
+    )
 
 
 def evaluate(
@@ -30,7 +41,7 @@ def evaluate(
     trial = Trial.prepare(
         snapshot, _SAMPLED_ROWS if queries is None else queries, k, workers, where
     )
-    search = trial.searcher(route.searcher.index, like=route.searcher).one
+    search = _searcher_like(route.searcher, trial).one
     _, plan = search(trial.queries[0], k, route.effort)  # Keeps compilation out of the timings.
     answers, seconds = [], []
     for query in trial.queries:

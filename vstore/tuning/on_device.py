@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from vstore.engine.changes import Change, Tail
 from vstore.engine.saved_index import SavedIndex
 from vstore.engine.snapshot import Snapshot
 from vstore.kernels.workers import Workers
 from vstore.tuning.calibration import measure_curve
+from vstore.tuning.trial import without_rows
 
 # With the commit that each was measured at.
 _curves: WeakKeyDictionary[SavedIndex, tuple[int, Sequence[Any]]] = WeakKeyDictionary()
@@ -17,7 +17,7 @@ _curves: WeakKeyDictionary[SavedIndex, tuple[int, Sequence[Any]]] = WeakKeyDicti
 def curves_of(snapshot: Snapshot, saved: SavedIndex) -> list[Sequence[Any]]:
     """The curves that a search must satisfy. A GPU's is measured when a handle first needs it.
 
-    The saved one counts there too, since its sample may have held rows that are gone by now.
+    The saved one counts there too, so that no device searches with less effort than the CPU.
     """
     entry = saved.entry
     if not (snapshot.residence and entry.curve and entry.asked_recall and (index := saved.data())):
@@ -27,8 +27,7 @@ def curves_of(snapshot: Snapshot, saved: SavedIndex) -> list[Sequence[Any]]:
     if known is None or snapshot.commit < known[0]:
         # Newer rows are always found, which would flatter the index.
         live = snapshot.live_rows()
-        newer = Change(deleted=live[live >= index.covered]).encode()
-        indexed = snapshot.with_tail(snapshot.head, Tail(snapshot.tail, [newer]))
+        indexed = without_rows(snapshot, live[live >= index.covered])
         curve = measure_curve(indexed, index, saved.sample_queries(), entry.asked_recall, Workers())
         known = _curves[saved] = snapshot.commit, curve
     return [entry.curve, known[1]]

@@ -1,6 +1,5 @@
 """Sample queries with their exact answers, against which a search is scored."""
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Final
 
@@ -11,7 +10,6 @@ from vstore.engine.gathering import keys_at
 from vstore.engine.numbering import live_pieces
 from vstore.engine.planner import Route, exact_route, filtered_route, searcher_for, tiered_searcher
 from vstore.engine.snapshot import Snapshot
-from vstore.errors import CorruptionError
 from vstore.filters import Filter
 from vstore.indexes.data import IndexData
 from vstore.indexes.registry import implementation
@@ -36,18 +34,9 @@ def sampled_rows(snapshot: Snapshot, most: int) -> Array:
     return np.sort(rows)
 
 
-def departed_vectors(snapshot: Snapshot, most: int) -> Array:
-    """Vectors of deleted ids, drawn as densely as `sampled_rows` draws live ones, and no more."""
-    dead = np.concatenate([snapshot.filed.columns["deleted"].ints(), snapshot.tail.deleted_rows()])
-    live_count = min(most, snapshot.live // _ROWS_PER_SAMPLE)
-    count = live_count * min(len(dead), snapshot.live) // max(snapshot.live, 1)
-    vectors = []
-    for row in np.random.default_rng(0).choice(dead, count, replace=False).tolist():
-        with suppress(CorruptionError):  # Damage to a dead row harms nobody.
-            row_id = snapshot.id_at(row)
-            if snapshot.row_of(row_id.encode() if isinstance(row_id, str) else row_id) < 0:
-                vectors.append(snapshot.vector_at(row))
-    return np.array(vectors, np.float32).reshape(-1, snapshot.manifest.dim)
+def without_rows(snapshot: Snapshot, rows: Array) -> Snapshot:
+    """As if these live rows had been deleted."""
+    return snapshot.with_tail(snapshot.head, Tail(snapshot.tail, [Change(deleted=rows).encode()]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,8 +67,7 @@ class Trial:
             withheld = sampled_rows(snapshot, queries)
             queries = np.array([snapshot.vector_at(row) for row in withheld.tolist()], np.float32)
             queries = queries if departed is None else np.concatenate([queries, departed])
-        tail = Tail(snapshot.tail, [Change(deleted=withheld).encode()])
-        snapshot = snapshot.with_tail(snapshot.head, tail)
+        snapshot = without_rows(snapshot, withheld)
         exact = exact_route(snapshot)
         exact = exact if where is None else filtered_route(snapshot, exact, where)
         found, _ = exact.searcher.many(queries, k, 0, workers)

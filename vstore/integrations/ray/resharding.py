@@ -24,7 +24,7 @@ from vstore.integrations.ray.writing import RESERVED_KEYS
 from vstore.progress import ProgressOption, check_progress
 from vstore.records import StoreInfo
 from vstore.storage.manifest import Manifest
-from vstore.tuning.building import saved_request
+from vstore.tuning.request import saved_request
 
 _Opener = Callable[[], vstore.Store]
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from vstore.api import options
+from vstore.api.options import check_layout
 from vstore.engine.planner import DEFAULT_INDEX
 from vstore.errors import InvalidInputError, StoreNotFoundError
 from vstore.indexes.registry import is_external
@@ -23,7 +24,6 @@ from vstore.integrations.ray.writing import ShardedAttrs, ShardedWriter
 from vstore.matrices import as_matrix
 from vstore.progress import ProgressOption, check_progress
 from vstore.records import IndexInfo, Repair, StoreInfo, Verification
-from vstore.store import _check_layout
 
 ANSWER_SECONDS = 300.0
 
@@ -49,7 +49,7 @@ def open(
     write fails if a shard has not answered in `answer_timeout` seconds. `actor_options` go to Ray,
     such as `num_cpus` to reserve some. The other options are those of `vstore.open`.
     """
-    asked = _check_layout(dim, metric, dtype)
+    asked = check_layout(dim, metric, dtype)
     if shards is not None:
         asked["shards"] = check_shards(shards)
     opening = {
