@@ -20,6 +20,7 @@ from vstore.metadata import Packed
 from vstore.storage.arrays import ArrayFile, ArrayFileEntry, write_arrays
 from vstore.storage.columns import bounds_of
 from vstore.storage.manifest import Manifest, PartEntry
+from vstore.storage.spool import parked
 from vstore.vectors import Array
 
 if TYPE_CHECKING:
@@ -35,6 +36,8 @@ MAX_PART_BYTES = 128 << 20
 # So much is decoded at once.
 CHUNK_DOCS = 1 << 15
 _CHUNK_BYTES: Final = 1 << 20
+# The tables of further chunks wait in temporary files until they are merged.
+HELD_CHUNKS = 16
 # About half of that work holds the GIL, so more threads only contend.
 _MOST_THREADS: Final = 3
 
@@ -95,7 +98,7 @@ def _extended(filed: "Generation", source: str, workers: Workers) -> list[PartEn
                 break
             absorbed.insert(0, kept.pop())
             first, merged_size = last.start, merged_size + last.source_bytes
-        file = _save(filed, _derive(filed, source, start, stop, workers, absorbed))
+        file = _save(filed, _derive(filed, source, start, stop, workers, absorbed, may_park=True))
         entries.append(PartEntry(file, first, stop, merged_size))
     return [*(part.entry for part in kept), *entries]
 
@@ -116,6 +119,7 @@ def _derive(
     stop: int,
     workers: Workers,
     before: Sequence[SavedPart] = (),
+    may_park: bool = False,
 ) -> Tables:
     """The tables of a range, merged with those of the parts just before it."""
     chunks = list(_ranges(filed, source, start, stop, CHUNK_DOCS, _CHUNK_BYTES))
@@ -129,7 +133,10 @@ def _derive(
         first, end, size = chunks[number]
         batches = _batches(filed, source, first, end) if size else {}
         for name in names:
-            made[name, number] = TABLES[name](batches.get(name, []), end - first)
+            table = TABLES[name](batches.get(name, []), end - first)
+            if may_park and number >= HELD_CHUNKS:
+                table = Table(*parked(filed.folder, table))
+            made[name, number] = table
 
     def join(number: int, _: int) -> None:
         name = names[number]

@@ -87,13 +87,7 @@ def merge(tables: Sequence[Table], doc_counts: Sequence[int]) -> Table:
     strings, string_bounds, string_ranks = _merge_strings(
         [(t.strings, t.string_bounds) for t in tables]
     )
-    renamed = [_renamed(*each) for each in zip(tables, name_ranks, string_ranks, strict=True)]
-    groups, keys = (np.concatenate(column) for column in zip(*renamed, strict=True))
-    # The sort is stable, so the documents of a term that several tables hold stay ascending.
-    order = np.lexsort((keys, groups))
-    groups, keys = groups[order], keys[order]
-    firsts = np.flatnonzero(run_firsts(groups) | run_firsts(keys))
-
+    order, firsts, groups, keys = _merge_terms(tables, name_ranks, string_ranks)
     sizes = np.concatenate([np.diff(table.term_bounds) for table in tables])
     bounds, targets = offsets_of(sizes[order]), np.empty(len(order), np.int32)
     targets[order] = bounds[:-1]
@@ -102,11 +96,25 @@ def merge(tables: Sequence[Table], doc_counts: Sequence[int]) -> Table:
         name_bounds,
         strings,
         string_bounds,
-        *grouped(groups[firsts]),
-        keys[firsts],
+        *groups,
+        keys,
         bounds[np.append(firsts, len(order))],
         *_moved(tables, offsets_of(doc_counts), targets),
     )
+
+
+def _merge_terms(
+    tables: Sequence[Table], name_ranks: list[Array], string_ranks: list[Array]
+) -> tuple[Array, Array, tuple[Array, Array], Array]:
+    """The order of all the terms, the first place of each distinct one, and its group and key."""
+    renamed = map(_renamed, tables, name_ranks, string_ranks)
+    groups, keys = map(np.concatenate, zip(*renamed, strict=True))
+    # The sort is stable, so the documents of a term that several tables hold stay ascending.
+    order = np.lexsort((keys, groups))
+    groups = groups[order]
+    keys = keys[order]
+    firsts = np.flatnonzero(run_firsts(groups) | run_firsts(keys))
+    return order, firsts, grouped(groups[firsts]), keys[firsts]
 
 
 def _moved(tables: Sequence[Table], shifts: Array, targets: Array) -> tuple[Array, Array]:

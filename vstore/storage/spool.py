@@ -2,9 +2,10 @@
 
 import sys
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import IO, Final
 
 import numpy as np
@@ -14,6 +15,7 @@ from vstore.vectors import Array
 
 # Pieces of up to this size in all stay in memory, and so does a lone piece of any size.
 _HELD_BYTES: Final = 1 << 22
+_ALIGNMENT: Final = 8
 
 
 class _Spool:
@@ -61,6 +63,20 @@ def spool_each(folder: str, pieces: Iterable[Mapping[str, Array]]) -> dict[str, 
 def spooled(folder: str, pieces: Iterable[Array]) -> Array:
     """One or more pieces, end to end."""
     return spool_each(folder, ({"": piece} for piece in pieces))[""]
+
+
+def parked(folder: str, arrays: Sequence[Array]) -> list[Array]:
+    """Copies of the arrays, in one nameless file."""
+    sizes = [array.nbytes + -array.nbytes % _ALIGNMENT for array in arrays]
+    offsets = list(accumulate(sizes, initial=0))
+    with (
+        files.storage_errors("write a temporary file in", folder),
+        tempfile.TemporaryFile(buffering=0, dir=folder) as file,
+    ):
+        for array, offset in zip(arrays, offsets, strict=False):
+            files.write_all(file.fileno(), offset, files.bytes_of(array))
+        data = files.map_open(file.fileno(), offsets[-1])
+    return [np.ndarray(a.shape, a.dtype, data, at) for a, at in zip(arrays, offsets, strict=False)]
 
 
 @dataclass(frozen=True)
