@@ -61,12 +61,13 @@ def sort_postings(terms: Array, docs: Array, doc_count: int) -> tuple[Array, Arr
     shift = doc_count.bit_length()
     pairs = terms << shift | docs
     pairs.sort()
-    firsts = np.flatnonzero(run_firsts(pairs))
-    repeats = np.diff(firsts, append=len(pairs))
-    pairs = pairs[firsts]
-    terms = pairs >> shift
-    bounds = _bounds_of_runs(terms)
-    return terms[bounds[:-1]], bounds, (pairs & (1 << shift) - 1).astype(np.int32), repeats
+    firsts = _bounds_of_runs(pairs)
+    pairs = pairs.take(firsts[:-1])
+    docs = pairs.astype(np.int32)
+    docs &= (1 << shift) - 1
+    pairs >>= shift
+    bounds = _bounds_of_runs(pairs)
+    return pairs.take(bounds[:-1]), bounds, docs, np.diff(firsts)
 
 
 def grouped(term_groups: Array) -> tuple[Array, Array]:
@@ -76,7 +77,7 @@ def grouped(term_groups: Array) -> tuple[Array, Array]:
 
 
 def _bounds_of_runs(ordered: Array) -> Array:
-    return np.append(np.flatnonzero(run_firsts(ordered)), len(ordered)).astype(np.int32)
+    return np.flatnonzero(np.append(run_firsts(ordered), True)).astype(np.int32)
 
 
 def merge(tables: Sequence[Table], doc_counts: Sequence[int]) -> Table:
