@@ -1,4 +1,4 @@
-"""Writes the store by which the tests notice a change to the file format."""
+"""Writes the stores by which the tests notice a change to the file format."""
 
 import shutil
 from datetime import UTC, datetime
@@ -13,6 +13,9 @@ from vstore.storage.marker import FORMAT_VERSION
 from vstore.tuning.care import renew_delta
 
 FIXTURE = Path(__file__).parents[1] / "tests" / "fixtures" / f"format-{FORMAT_VERSION}"
+# The other choice of each setting: int ids, float16, and a metric that changes the codes.
+OTHER_FIXTURE = FIXTURE.with_name(f"{FIXTURE.name}-other")
+OTHER_KINDS = ("ivf_flat", "ivf_rabitq", "qgraph")
 ROWS = 700
 # By a formula, since a random generator's stream may change between NumPy's releases.
 VECTORS = (np.arange(1, ROWS + 1)[:, None] ** 2 * np.arange(3, 27) ** 3 % 1009 / 16).astype("f4")
@@ -49,5 +52,18 @@ def make_fixture() -> None:
     (FIXTURE / "lock.mdb").unlink()
 
 
+def make_other_fixture() -> None:
+    shutil.rmtree(OTHER_FIXTURE, ignore_errors=True)
+    with vstore.open(OTHER_FIXTURE, dim=VECTORS.shape[1], metric="cosine", dtype="f2") as store:
+        store.add(-np.arange(ROWS), VECTORS)
+        store.delete(0)
+        store.compact()
+        for kind in OTHER_KINDS:
+            store.build(kind, name=kind, upkeep="manual")
+        store.upsert(2**63 - 1, VECTORS[0])
+    (OTHER_FIXTURE / "lock.mdb").unlink()
+
+
 if __name__ == "__main__":
     make_fixture()
+    make_other_fixture()

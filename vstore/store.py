@@ -25,8 +25,9 @@ from vstore.exporting import export_view
 from vstore.metadata import decode_metadata
 from vstore.progress import ProgressOption
 from vstore.records import Repair, StoreInfo, Verification
+from vstore.storage.creation import create_store
 from vstore.storage.files import file_sizes
-from vstore.storage.folder import create_store, is_store
+from vstore.storage.folder import is_store
 from vstore.storage.manifest import Manifest
 from vstore.tuning import building, care
 from vstore.tuning.upkeep import Upkeep

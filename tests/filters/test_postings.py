@@ -180,3 +180,13 @@ def test_many_writes_leave_few_parts(tmp_path):
             store.add(range(start, start + 1100), np.zeros((1100, 2)), [{"at": start}] * 1100)
         assert store.count({"at": {"$gte": 11_000}}) == 22_000
     assert len(list(tmp_path.glob("*.postings"))) <= 5
+
+
+def test_tables_that_wait_in_temporary_files_merge_alike(tmp_path, monkeypatch):
+    monkeypatch.setattr(parts, "CHUNK_DOCS", 300)
+    monkeypatch.setattr(parts, "HELD_CHUNKS", 2)
+    metadata = [{"n": n % 7, "text": f"w{n % 5} all"} if n < 2500 else {} for n in range(3000)]
+    with vstore.open(tmp_path, dim=1) as store:
+        store.add(range(3000), np.zeros((3000, 1)), metadata)
+        assert [record.id for record in store.scan({"n": 3})] == list(range(3, 2500, 7))
+        assert store.search_text("w2", 3000).ids.tolist() == list(range(2, 2500, 5))

@@ -15,11 +15,12 @@ import pytest
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 import vstore
-from make_fixture import FIXTURE, METADATA, ROWS, VECTORS
+from make_fixture import FIXTURE, METADATA, OTHER_FIXTURE, OTHER_KINDS, ROWS, VECTORS
 from vstore.engine import parts
+from vstore.filters.postings import Table
 from vstore.indexes.registry import KINDS
 from vstore.kernels.workers import Workers
-from vstore.storage.manifest import INDEX_KINDS
+from vstore.storage.manifest import COLUMNS, INDEX_KINDS
 from vstore.text.repertoire import is_assigned
 from vstore.text.words import words_of
 
@@ -52,6 +53,30 @@ def test_each_of_its_indexes_finds_the_nearest_rows(path, kind):
     assert hits[0].plan.startswith(kind)
     assert ("for newer rows" in hits[0].plan) == (kind == "ivf_flat")
     assert (hits.distances <= truth * 1.00001).mean() >= 0.9
+
+
+def test_the_store_with_the_other_settings_is_as_written(tmp_path):
+    units = VECTORS / np.linalg.norm(VECTORS, axis=1, keepdims=True)
+    truth = np.sort(1 - units[::20] @ units.T)[:, 4:5]
+    with vstore.open(shutil.copytree(OTHER_FIXTURE, tmp_path / "store")) as store:
+        assert (store.metric, store.dtype) == ("cosine", "float16")
+        ids = [2**63 - 1, *range(-1, -ROWS, -1)]
+        assert store.get_many(ids) == [
+            vstore.Record(*row, {}) for row in zip(ids, VECTORS, strict=True)
+        ]
+        for kind in OTHER_KINDS:
+            hits = store.search_many(VECTORS[::20], 5, using=kind, effort=40)
+            assert hits[0].plan.startswith(kind)
+            assert (hits.distances <= truth + 1e-5).mean() >= 0.9
+
+
+def test_the_page_names_all_that_a_manifest_holds(path):
+    page = (FIXTURE.parents[2] / "docs" / "format.md").read_text()
+    manifest = vstore.open(path)._current().manifest
+    names = {*vars(manifest), *COLUMNS, *Table._fields}
+    for entry in manifest.indexes.values():
+        names |= {entry.kind, *vars(entry), *entry.facts, *entry.file.layout}
+    assert {name for name in names if f"`{name}`" not in page} == set()
 
 
 def test_its_vectors_can_be_read_and_checked_from_the_page_alone(path):

@@ -12,7 +12,7 @@ from vstore.storage import files
 from vstore.storage.arrays import ArrayFile
 from vstore.storage.blocks import HUGE_PAGE_BYTES, CheckedBytes
 from vstore.storage.columns import SUMS_SUFFIX, Column
-from vstore.storage.folder import creating, finish_creation
+from vstore.storage.creation import creating, finish_creation
 from vstore.storage.journal import News
 from vstore.storage.manifest import Manifest
 from vstore.storage.recovery import read_checked

@@ -10,7 +10,7 @@ from vstore.vectors import Array
 _WORD_BYTES = 8
 # The low bits of a sort key say how many bytes of the string were left.
 _LEFT_BITS = 4
-# Strings of up to this many bytes are matched by hashing, before any sort.
+# Shorter words are matched by hashing, before any sort.
 _HASHED_BYTES = 15
 _WINDOW_BYTES = _HASHED_BYTES + 1
 # At n, a window whose first n bytes are all ones.

@@ -1,18 +1,16 @@
-"""Creating a store's folder, and clearing it of what no commit refers to."""
+"""What a store's folder holds, and clearing it of what no commit refers to."""
 
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 
-from vstore.errors import CorruptionError, InvalidInputError, StorageError
+from vstore.errors import CorruptionError, StorageError
 from vstore.storage import files
-from vstore.storage.database import DATA_FILE, LOCK_FILE
-from vstore.storage.journal import write_first_commit
-from vstore.storage.locks import file_lock
+from vstore.storage.database import DATA_FILE
 from vstore.storage.manifest import COLUMNS, Manifest
-from vstore.storage.marker import MARKER_FILE, write_marker
+from vstore.storage.marker import MARKER_FILE
 from vstore.storage.spare import SPARE_FILE
 
 # The marker has this name until the store is complete.
@@ -22,9 +20,6 @@ WORK_FOLDER = "vstore.work"
 # The files that are put in place under the write lock, and those made under the maintenance lock.
 ROW_FILES = re.compile(rf"\d+\.({'|'.join(COLUMNS)})(\.sums)?|[0-9a-f]{{16}}\.(lookup|postings)")
 INDEX_FILES = re.compile(r"[0-9a-f]{16}\.index")
-_FIXED_NAMES = {NEW_MARKER_FILE, DATA_FILE, LOCK_FILE, SPARE_FILE}
-# Present at the root of a volume that is otherwise empty.
-_IGNORED_NAMES = {"lost+found"}
 
 
 def has_store_files(folder: str) -> bool:
@@ -54,64 +49,6 @@ def has_listed_files(folder: str, manifest: Manifest) -> bool:
         sizes = manifest.file_sizes().items()
         return all(os.stat(f"{folder}/{name}").st_size >= size for name, size in sizes)
     return False
-
-
-def create_store(folder: str, manifest: Manifest, timeout: float) -> None:
-    """Returns once a store is there: this one, or that of a creator who came first."""
-    with creating(folder, timeout) as is_vacant:
-        if is_vacant:
-            finish_creation(folder, manifest, ())
-
-
-@contextmanager
-def creating(folder: str, timeout: float) -> Iterator[bool]:
-    """The turn to fill a new store's folder; False if a store is there. A failure empties it."""
-    if os.path.lexists(folder) and not os.path.isdir(folder):
-        raise InvalidInputError(f"expected a store or an empty folder; {folder} is a file")
-    with files.storage_errors("create", folder):
-        _make_folders(folder)
-        with file_lock(folder, timeout, "creation"):
-            if is_store(folder):
-                yield False
-                return
-            _clear_unfinished_creation(folder)
-            new_marker = os.path.join(folder, NEW_MARKER_FILE)
-            try:
-                write_marker(new_marker)
-                files.sync(folder)
-                yield True
-            finally:
-                if os.path.exists(new_marker):
-                    with suppress(OSError, InvalidInputError):
-                        _clear_unfinished_creation(folder)
-                        os.remove(new_marker)
-
-
-def finish_creation(folder: str, manifest: Manifest, tail: Sequence[bytes]) -> None:
-    """The files that the manifest lists are synced already."""
-    write_first_commit(folder, 0, manifest, tail)
-    files.sync(folder)
-    os.rename(os.path.join(folder, NEW_MARKER_FILE), os.path.join(folder, MARKER_FILE))
-    files.sync(folder)
-
-
-def _make_folders(folder: str) -> None:
-    if not os.path.isdir(folder):
-        parent = os.path.dirname(folder)
-        _make_folders(parent)
-        with suppress(FileExistsError):
-            os.mkdir(folder)
-        files.sync(parent)
-
-
-def _clear_unfinished_creation(folder: str) -> None:
-    names = set(os.listdir(folder)) - _IGNORED_NAMES
-    for name in sorted(names):
-        is_ours = name in _FIXED_NAMES or ROW_FILES.fullmatch(name) or INDEX_FILES.fullmatch(name)
-        if not (is_ours and NEW_MARKER_FILE in names):
-            raise InvalidInputError(f"expected a store or an empty folder; {folder} holds {name!r}")
-    for name in names - {NEW_MARKER_FILE}:
-        os.remove(os.path.join(folder, name))
 
 
 def clear_work(folder: str) -> None:

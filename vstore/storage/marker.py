@@ -38,14 +38,14 @@ def require_format(version: object, folder: str) -> None:
         )
 
 
-def _require_little_endian() -> None:
-    """Arrays are written and mapped as they lie in memory."""
-    if sys.byteorder != "little":
-        raise StorageError("a store needs a little-endian machine; this one is big-endian")
+def _require_fitting_machine() -> None:
+    """Arrays, and LMDB's pages, are written and mapped as they lie in memory."""
+    if sys.byteorder != "little" or sys.maxsize < 2**63 - 1:
+        raise StorageError("a store needs a 64-bit little-endian machine; this is not one")
 
 
 def write_marker(path: str) -> None:
-    _require_little_endian()
+    _require_fitting_machine()
     header = _sealed(_MAGIC + _WORD.pack(FORMAT_VERSION))
     files.write_at(path, 0, header + _WORD.pack(0) + _sealed(_TWO_WORDS.pack(0, 0)))
     files.sync(path)
@@ -53,7 +53,7 @@ def write_marker(path: str) -> None:
 
 class Marker:
     def __init__(self, folder: str) -> None:
-        _require_little_endian()
+        _require_fitting_machine()
         self.path = os.path.join(folder, MARKER_FILE)
         # Every version starts with the same header, whatever follows it.
         self._bytes = files.map_file(self.path, _BEGUN, spare=_SIZE - _BEGUN).data
