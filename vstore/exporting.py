@@ -2,7 +2,10 @@
 
 import logging
 import os
+import threading
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,16 +14,20 @@ from vstore import formats
 from vstore.api.options import check_filter
 from vstore.api.reading import View, Where
 from vstore.engine.changes import NO_INTS
-from vstore.engine.gathering import ids_at, metadata_at, vectors_at
+from vstore.engine.gathering import id_buffers_at, metadata_at, vectors_at
 from vstore.engine.selection import matching_pages
 from vstore.engine.snapshot import Snapshot
 from vstore.errors import InvalidInputError
 from vstore.formats.batches import Contents, Page, Settings
 from vstore.progress import ProgressOption, check_progress
+from vstore.storage import files
 from vstore.storage.replacing import replacing
 from vstore.vectors import Array
 
 _logger = logging.getLogger(__name__)
+
+_SYNC_SECONDS = 0.005
+_SYNC_BYTES = 4 << 20
 
 
 def export_view(
@@ -55,14 +62,38 @@ def export_view(
     )
     with formats.naming(path):
         write = formats.writer_for(path)
-    with replacing(path) as draft:
+    is_large = rows * snapshot.row_bytes > 2 * _SYNC_BYTES
+    with replacing(path) as draft, _syncing(draft) if is_large else nullcontext():
         write(draft, contents)
     _logger.info("exported %d rows to %s", rows, path)
     return rows
 
 
+@contextmanager
+def _syncing(draft: Path) -> Iterator[None]:
+    """Lets the disk work while the file is still being written."""
+    written = threading.Event()
+
+    def sync() -> None:
+        synced = 0
+        while not written.wait(_SYNC_SECONDS):
+            if draft.exists() and (size := draft.stat().st_size) > synced + _SYNC_BYTES:
+                files.sync(str(draft))
+                synced = size
+
+    with ThreadPoolExecutor(1, "vstore-sync") as behind:
+        syncing = behind.submit(sync)
+        try:
+            yield
+        finally:
+            written.set()
+        syncing.result()
+
+
 def _page(snapshot: Snapshot, rows: Array) -> Page:
-    return Page(ids_at(snapshot, rows), vectors_at(snapshot, rows), metadata_at(snapshot, rows))
+    return Page(
+        id_buffers_at(snapshot, rows), vectors_at(snapshot, rows), metadata_at(snapshot, rows)
+    )
 
 
 def has_text_ids(view: View) -> bool:

@@ -7,7 +7,15 @@ import numpy as np
 
 from vstore.display import html_table
 from vstore.engine.changes import NO_INTS
-from vstore.engine.gathering import RowSource, ids_at, metadata_at, records_at, vectors_at
+from vstore.engine.gathering import (
+    Page,
+    RowSource,
+    id_buffers_at,
+    joined_pages,
+    metadata_at,
+    records_at,
+    vectors_at,
+)
 from vstore.engine.snapshot import Snapshot
 from vstore.errors import InvalidInputError
 from vstore.extras import require
@@ -19,8 +27,6 @@ _PURPOSE: Final = "a table in memory"
 _SHOWN_ROWS: Final = 20
 
 VectorColumn = str | Sequence[str] | None
-# Some rows, by their numbers in a source.
-Page = tuple[RowSource, Array]
 
 
 def unpack_tables(
@@ -83,15 +89,14 @@ class Tabular:
         planner = FieldPlanner(exact=False, fits=lambda key, _: key not in extra)
 
         def as_table(source: RowSource, rows: Array) -> tuple[Any, Any]:
-            columns = {"id": id_column(ids_at(source, rows), self._snapshot.has_names)}
+            columns = {"id": id_column(id_buffers_at(source, rows))}
             if vectors:
                 columns["vector"] = vector_column(vectors_at(source, rows))
-            metadata = metadata_at(source, rows)
-            fields = planner.plan([metadata])
-            return fields, pa.table(columns | metadata_columns(fields, metadata))
+            fields, metadata = metadata_columns(planner, metadata_at(source, rows))
+            return fields, pa.table(columns | metadata)
 
         # A page is laid out for the rows up to it, and again if later ones call for other columns.
-        pages = pages or [(self._snapshot, NO_INTS)]
+        pages = list(joined_pages(pages)) or [(self._snapshot, NO_INTS)]
         made, final = [as_table(*page) for page in pages], planner.plan()
         table = pa.concat_tables(
             table if fields == final else as_table(*page)[1]

@@ -1,11 +1,14 @@
 """Reads the ids, vectors or metadata of many rows at once. Damage raises `CorruptionError`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, Final, Protocol, TypeGuard
 
 import numpy as np
 
 from vstore.engine.snapshot import Snapshot
+from vstore.formats.batches import IdBuffers
 from vstore.metadata import Packed
 from vstore.records import Id, Record
 from vstore.vectors import Array
@@ -15,6 +18,7 @@ _FEW_ROWS: Final = 32
 # A page of rows fits the processor's cache.
 _PAGE_BYTES: Final = 2 << 20
 _PAGE_ROWS: Final = 8192
+_JOINED_PAGES: Final = 4
 
 
 class RowSource(Protocol):
@@ -30,6 +34,10 @@ class RowSource(Protocol):
     def record_at(self, row: int) -> Record: ...
 
 
+# Some rows, by their numbers in a source.
+Page = tuple[RowSource, Array]
+
+
 def page_rows(snapshot: Snapshot) -> int:
     """How many rows of the mean size to read at once."""
     columns = snapshot.filed.columns
@@ -41,6 +49,14 @@ def page_rows(snapshot: Snapshot) -> int:
 def pages_of(snapshot: Snapshot, rows: Array) -> Iterator[Array]:
     size = page_rows(snapshot)
     return (rows[start : start + size] for start in range(0, len(rows), size))
+
+
+def joined_pages(pages: Iterable[Page]) -> Iterator[Page]:
+    """Longer pages of the same rows, for a reader that takes them all and works by column."""
+    for source, run in groupby(pages, itemgetter(0)):
+        rows = np.concatenate([rows for _, rows in run])
+        size = _JOINED_PAGES * page_rows(source) if isinstance(source, Snapshot) else _PAGE_ROWS
+        yield from ((source, rows[start : start + size]) for start in range(0, len(rows), size))
 
 
 def records_at(source: RowSource, rows: Array) -> list[Record]:
@@ -58,6 +74,17 @@ def ids_at(source: RowSource, rows: Array) -> list[Any]:
         return list(map(bytes.decode, names_at(source, rows)))
     ids: list[int] = keys_at(source, rows).tolist()
     return ids
+
+
+def id_buffers_at(source: RowSource, rows: Array) -> IdBuffers:
+    if not source.has_names:
+        if _in_bulk(source, rows):
+            return keys_at(source, rows)
+        return np.array(ids_at(source, rows), np.int64)
+    if _in_bulk(source, rows) and rows.max() < source.filed.rows:
+        return source.filed.strings["names"].joined(rows)
+    names = list(map(str.encode, ids_at(source, rows)))
+    return b"".join(names), np.fromiter(map(len, names), np.int64, len(names))
 
 
 def keys_at(snapshot: Snapshot, rows: Array) -> Array:

@@ -95,7 +95,8 @@ def _table_format(path: Path) -> tuple[_Reader, _Writer]:
         return read_csv, write_csv
     if suffix in _PARQUET:
         require("pyarrow", "Parquet")
-        from vstore.formats.parquet import read_parquet, write_parquet
+        from vstore.formats.parquet_reading import read_parquet
+        from vstore.formats.parquet_writing import write_parquet
 
         return read_parquet, write_parquet
     require("h5py", "HDF5")

@@ -12,8 +12,8 @@ from pyarrow import types
 
 from vstore.errors import InvalidInputError
 from vstore.formats.batches import Batch, Choices, Metadata
-from vstore.formats.roles import NESTED, Roles, find_roles, spread_nested
-from vstore.formats.vector_text import as_vector, looks_like_vector
+from vstore.formats.roles import NESTED, Roles, find_roles, rows_of_columns
+from vstore.formats.vector_text import as_vector, looks_like_vector, plain_vectors
 from vstore.vectors import Array
 
 
@@ -69,18 +69,16 @@ def column_vectors(column: Any, first_row: int = 0) -> Array:
 
 def table_metadata(table: Any, names: Sequence[str]) -> list[Metadata]:
     """A null cell gives no key."""
-    rows: list[Metadata] = [{} for _ in range(len(table))]
-    for name in names:
-        cells = _cells(table[name])
+    columns = {name: _cells(table[name]) for name in names}
+    for name, cells in columns.items():
         if name.casefold() == NESTED and types.is_struct(table[name].type):
-            cells = [cell and {k: v for k, v in cell.items() if v is not None} for cell in cells]
-        for row, cell in zip(rows, cells, strict=True):
-            if cell is not None:
-                row[name] = cell
-    return list(map(spread_nested, rows)) if NESTED in map(str.casefold, names) else rows
+            cells[:] = [cell and {k: v for k, v in cell.items() if v is not None} for cell in cells]
+    return rows_of_columns(columns, len(table))
 
 
 def _parsed_vectors(texts: Sequence[object], first_row: int) -> Array:
+    if (matrix := plain_vectors(texts)) is not None:
+        return matrix
     vectors: list[Array] = []
     try:
         vectors.extend(map(as_vector, texts))

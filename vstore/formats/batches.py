@@ -1,10 +1,12 @@
 """What every reader gives and every writer takes."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, Final, NamedTuple
 
 from vstore.errors import InvalidInputError
@@ -18,6 +20,8 @@ BATCH_BYTES: Final = 8 << 20
 MAX_DICTS: Final = 16_384
 
 Metadata = dict[str, Any]
+# Int ids; or string ids in UTF-8, end to end, and the size of each.
+IdBuffers = Array | tuple[bytes, Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,9 +82,18 @@ class Source:
 class Page(NamedTuple):
     """Consecutive rows to write."""
 
-    ids: list[Any]
+    id_buffers: IdBuffers
     vectors: Array
     metadata: Packed
+
+    @property
+    def ids(self) -> list[Any]:
+        if not isinstance(self.id_buffers, tuple):
+            return list(self.id_buffers.tolist())
+        text, sizes = self.id_buffers
+        return [
+            text[start:stop].decode() for start, stop in pairwise([0, *sizes.cumsum().tolist()])
+        ]
 
 
 @dataclass(frozen=True)
@@ -100,12 +113,14 @@ def batch_rows(dim: int) -> int:
     return max(1, BATCH_BYTES // (4 * max(dim, 1)))
 
 
-def read_ahead(batches: Generator[Batch, None, None]) -> Generator[Batch, None, None]:
-    """Reads the next batch on a thread while the caller writes this one."""
+def read_ahead(
+    batches: Generator[Batch, None, None], most: int = 1
+) -> Generator[Batch, None, None]:
+    """Reads the next batches on a thread while the caller writes this one."""
     with closing(batches), ThreadPoolExecutor(1, "vstore-reader") as reader:
-        coming = reader.submit(next, batches, None)
-        while batch := coming.result():
-            coming = reader.submit(next, batches, None)
+        coming = deque(reader.submit(next, batches, None) for _ in range(most))
+        while batch := coming.popleft().result():
+            coming.append(reader.submit(next, batches, None))
             yield batch
 
 

@@ -3,7 +3,8 @@
 import ast
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from datetime import datetime
 from enum import Enum, auto
 from typing import Any, Final
@@ -45,6 +46,13 @@ _PATTERNS: Final = {
     Kind.MISSING: r"(?i:n/?a|null|none|<na>|\\N|#N/A|#[A-Z/0]+[!?])",
 }
 _CELL: Final = re.compile("|".join(f"(?P<{kind.name}>{p})" for kind, p in _PATTERNS.items()))
+# Quicker patterns for the usual spellings of some kinds.
+_THOUSANDTHS: Final = r"-?[1-9]\d{0,2}\.\d{3}"
+_USUAL: Final = {
+    Kind.INT: r"0|-?[1-9]\d{0,17}",
+    Kind.EITHER: _THOUSANDTHS,
+    Kind.POINT: rf"(?!{_THOUSANDTHS}$)-?(?:0|[1-9]\d*)\.\d+(?:e-?\d\d?)?",
+}
 _TO_POINT: Final = {
     ".": str.maketrans(_MINUS, "-", "," + _SPACES),
     ",": str.maketrans("," + _MINUS, ".-", "." + _SPACES),
@@ -69,8 +77,24 @@ def classify(cell: str) -> Kind:
     return Kind.TEXT if kind is Kind.INT and read_int(cell) not in _INT64 else kind
 
 
-def reader_for(kinds: set[Kind], mark: str) -> Callable[[str], Any]:
-    """Reads the cells of a column that holds these kinds. It gives None for a missing value."""
+def are_usual_numbers(cells: Iterable[str], kinds: Collection[Kind]) -> bool:
+    """Whether each is sure to be of one of these kinds, without being classified."""
+    pattern = "|".join(usual for kind, usual in _USUAL.items() if kind in kinds)
+    return bool(pattern) and all(map(re.compile(pattern, re.ASCII).fullmatch, cells))
+
+
+def read_column(cells: Sequence[str], kinds: set[Kind], mark: str) -> list[Any]:
+    """The values in a column that holds these kinds, with None for a missing one."""
+    with suppress(ValueError):
+        if kinds == {Kind.INT}:
+            return list(map(int, cells))
+        if mark == "." and kinds <= NUMBERS - {Kind.COMMA}:
+            return list(map(float, cells))
+    read = _reader_for(kinds, mark)
+    return [read(cell) if cell.strip() else None for cell in cells]
+
+
+def _reader_for(kinds: set[Kind], mark: str) -> Callable[[str], Any]:
     present = kinds - {Kind.MISSING}
     other_mark = Kind.COMMA if mark == "." else Kind.POINT
     read: Callable[[str], Any]

@@ -1,15 +1,15 @@
 """Finds a CSV file's separator and its header, which may stand below a title."""
 
-import csv
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Final, NamedTuple, TextIO
+from typing import Final, NamedTuple
 
 from vstore.errors import InvalidInputError
 from vstore.formats.batches import Choices
 from vstore.formats.cells import NUMBERS, Kind, classify
+from vstore.formats.csv_lines import Cells, read_cells
 from vstore.formats.lines import open_text
 from vstore.formats.roles import chosen_vector, is_vector_name, numbered_groups
 from vstore.formats.vector_text import looks_like_vector, parse_vector
@@ -17,9 +17,7 @@ from vstore.formats.vector_text import looks_like_vector, parse_vector
 # The comma comes late, because it also stands in vectors and in numbers.
 _SEPARATORS: Final = "\t;|,"
 _SAMPLE_ROWS: Final = 30
-_MAX_CELL: Final = 2**31 - 1
 
-Cells = list[str]
 Sample = list[tuple[int, Cells]]
 
 
@@ -29,20 +27,6 @@ class Header(NamedTuple):
     # Rows that start after this line are data.
     line: int
     first_row: Cells
-
-
-def read_cells(file: TextIO, separator: str, after: int = 0) -> Iterator[tuple[int, Cells]]:
-    """The rows that are not blank, each with its first line."""
-    csv.field_size_limit(_MAX_CELL)  # A long vector overflows the default.
-    reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
-    line = 1
-    try:
-        for cells in reader:
-            if line > after and any(map(str.strip, cells)):
-                yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InvalidInputError(f"line {line}: badly quoted: {error}") from None
 
 
 def find_header(path: Path, choices: Choices) -> Header:

@@ -2,8 +2,9 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import repeat
 from pathlib import Path
 from typing import Any, Final, TextIO
 
@@ -12,18 +13,17 @@ import numpy as np
 from vstore.errors import InvalidInputError
 from vstore.formats import cells as cell_types
 from vstore.formats.batches import Choices, Source
-from vstore.formats.cells import NUMBERS, Kind, classify
-from vstore.formats.csv_header import Cells, find_header, read_cells
-from vstore.formats.lines import Row, open_text, text_batches
-from vstore.formats.roles import find_roles, spread_nested
-from vstore.formats.vector_text import looks_like_vector, parse_vector
+from vstore.formats.cells import NUMBERS, Kind, are_usual_numbers, classify
+from vstore.formats.csv_header import find_header
+from vstore.formats.csv_lines import Cells, read_cells
+from vstore.formats.csv_survey import MARKS, Survey
+from vstore.formats.lines import Block, block_vectors, by_line, in_blocks, open_text, text_batches
+from vstore.formats.roles import find_roles, rows_of_columns
+from vstore.formats.vector_text import looks_like_vector
 from vstore.vectors import Array
 
 _logger = logging.getLogger(__name__)
 
-# After this many cells of text, the rest of a column goes unexamined.
-_SURELY_TEXT: Final = 100
-_MARKS: Final = {Kind.POINT: ".", Kind.COMMA: ","}
 # pandas saves the ints of a column as 1.0 once it has had a gap.
 _INT_AS_FLOAT: Final = re.compile(r"(0|-?[1-9]\d{0,14})[.,]0")
 _TOTAL: Final = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
@@ -31,36 +31,7 @@ _TOTAL: Final = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
 
 def read_csv(path: Path, choices: Choices) -> Source:
     table = _Table(path, choices)
-    return Source(text_batches(path, table.id_place is not None, table.rows))
-
-
-class _Survey:
-    """The kinds of cell in one column, or in all the vector's columns."""
-
-    def __init__(self) -> None:
-        # The line and text of each kind's first cell.
-        self.seen: dict[Kind, tuple[int, str]] = {}
-        self._numbers = self._texts = 0
-
-    def add(self, line: int, cell: str) -> None:
-        if self._texts < _SURELY_TEXT and (cell := cell.strip()):
-            kind = classify(cell)
-            self.seen.setdefault(kind, (line, cell))
-            self._numbers += kind in NUMBERS
-            self._texts += kind is Kind.TEXT and not cell.startswith("'")
-
-    @property
-    def has_stray_text(self) -> bool:
-        return 0 < self._texts < self._numbers
-
-    @property
-    def is_numeric(self) -> bool:
-        return self.seen.keys() <= NUMBERS | {Kind.MISSING}
-
-    @property
-    def marks(self) -> list[str]:
-        """The decimal marks that it shows beyond doubt, the earliest first."""
-        return [_MARKS[kind] for kind in self.seen if kind in _MARKS]
+    return Source(text_batches(path, table.blocks))
 
 
 class _Table:
@@ -72,41 +43,40 @@ class _Table:
         numbers = {name for name, cell in first.items() if classify(cell.strip() or "-") in NUMBERS}
         roles = find_roles(header.names, vectors, numbers if first else header.names, choices)
         places = {name: place for place, name in enumerate(header.names)}
-        self.id_place = None if roles.id is None else places[roles.id]
+        self._id_place = None if roles.id is None else places[roles.id]
         self._vector_place = places[roles.vector] if isinstance(roles.vector, str) else None
         self._parts = [] if isinstance(roles.vector, str) else [places[n] for n in roles.vector]
-        self._columns = {places[name]: _Survey() for name in roles.metadata}
-        self._components = _Survey()
+        self._columns = {places[name]: Survey() for name in roles.metadata}
+        self._components = Survey()
         self._int_ids = not choices.text_ids
         with open_text(path) as file:
-            for line, cells in self._cells(file):
-                self._survey(line, cells)
+            for lines, rows in in_blocks(file, self._cells(file)):
+                self._survey(lines, rows)
         for place, column in self._columns.items():
             if column.has_stray_text:
                 message = "%s: the numbers in %r are read as text, because line %d has %.60r"
                 _logger.warning(message, path, header.names[place], *column.seen[Kind.TEXT])
 
-    def rows(self, file: TextIO) -> Iterator[Row]:
+    def blocks(self, file: TextIO) -> Iterator[Block]:
         mark = self._mark(self._components)
-        readers: list[tuple[int, str, Callable[[str], Any]]] = [
-            (place, self._header.names[place], cell_types.reader_for(set(c.seen), self._mark(c)))
-            for place, c in self._columns.items()
-        ]
-        row, cells, total = None, [""], 0.0
-        for line, cells in self._cells(file):
-            total += row.vector[0] if row else 0
-            try:
-                vector = self._vector(cells, mark)
-            except InvalidInputError as error:
-                raise InvalidInputError(f"line {line}: {error}") from None
-            values = (
-                (key, read(cells[place])) for place, key, read in readers if cells[place].strip()
-            )
-            metadata = {key: value for key, value in values if value is not None}
-            yield (row := Row(line, self._id(cells), vector, spread_nested(metadata)))
-        is_sum = row and self._parts and total and np.isclose(row.vector[0], total, rtol=1e-3)
-        if row and is_sum and any(map(_TOTAL.fullmatch, cells)):
-            raise InvalidInputError(f"line {row.line}: this row holds totals; remove it")
+        readings = {place: (set(c.seen), self._mark(c)) for place, c in self._columns.items()}
+        total, last = 0.0, None
+        for lines, rows in in_blocks(file, self._cells(file)):
+            vectors: Array | list[Array]
+            if self._vector_place is None:
+                vectors = by_line(lines, map(self._components_of, rows, repeat(mark)))
+                total += sum(vector.item(0) for vector in vectors)
+                last = lines[-1], rows[-1], vectors[-1].item(0)
+            else:
+                vectors = block_vectors(lines, _column(rows, self._vector_place))
+            columns = {
+                self._header.names[place]: cell_types.read_column(_column(rows, place), *reading)
+                for place, reading in readings.items()
+            }
+            ids = None if self._id_place is None else self._ids(_column(rows, self._id_place))
+            yield Block(lines, ids, vectors, rows_of_columns(columns, len(rows)))
+        if last:
+            _refuse_totals(*last, total)
 
     def _cells(self, file: TextIO) -> Iterator[tuple[int, Cells]]:
         names = self._header.names
@@ -122,18 +92,20 @@ class _Table:
                 cells.extend([""] * (len(names) - len(cells)))
             yield line, cells
 
-    def _survey(self, line: int, cells: Cells) -> None:
+    def _survey(self, lines: Sequence[int], rows: Sequence[Cells]) -> None:
         for place, column in self._columns.items():
-            column.add(line, cells[place])
-        if self._int_ids and self.id_place is not None:
-            id = cells[self.id_place].strip() or "0"  # An empty id is refused later.
-            self._int_ids = classify(id) is Kind.INT or bool(_INT_AS_FLOAT.fullmatch(id))
-        if not self._components.marks:
+            column.extend(lines, _column(rows, place))
+        if self._int_ids and self._id_place is not None:
+            ids = _column(rows, self._id_place)
+            self._int_ids = are_usual_numbers(ids, [Kind.INT]) or all(map(_is_int_id, ids))
+        for line, cells in zip(lines, rows, strict=True):
+            if not self._parts or self._components.marks:
+                break
             for place in self._parts:
                 if "." in cells[place] or "," in cells[place]:
                     self._components.add(line, cells[place])
 
-    def _mark(self, column: _Survey) -> str:
+    def _mark(self, column: Survey) -> str:
         """The decimal mark: as given, or else as the column or the rest of the file shows it."""
         if self._choices.decimal:
             return self._choices.decimal
@@ -153,17 +125,14 @@ class _Table:
             )
         return marks.pop()
 
-    def _id(self, cells: Cells) -> int | str | None:
-        if self.id_place is None:
-            return None
-        cell = cells[self.id_place]
-        if self._int_ids and cell.strip():
-            return cell_types.read_int(re.split("[.,]", cell)[0])
-        return cell_types.read_text(cell)
+    def _ids(self, cells: Sequence[str]) -> list[Any]:
+        if not self._int_ids:
+            return list(map(cell_types.read_text, cells))
+        with suppress(ValueError):
+            return list(map(int, cells))
+        return list(map(_read_int_id, cells))
 
-    def _vector(self, cells: Cells, mark: str) -> Array:
-        if self._vector_place is not None:
-            return parse_vector(cells[self._vector_place])
+    def _components_of(self, cells: Cells, mark: str) -> Array:
         parts = [cells[place] for place in self._parts]
         with suppress(ValueError):
             if mark == ".":
@@ -176,9 +145,31 @@ class _Table:
         """With thousands separators or typographic signs."""
         for place, part in zip(self._parts, parts, strict=True):
             kind = classify(part.strip() or "-")
-            if kind not in NUMBERS or _MARKS.get(kind, mark) != mark:
+            if kind not in NUMBERS or MARKS.get(kind, mark) != mark:
                 raise InvalidInputError(
                     f"expected a number like 1{mark}5 in the column "
                     f"{self._header.names[place]!r}; got {part!r:.60}"
                 )
         return np.array([cell_types.read_number(part, mark) for part in parts])
+
+
+def _column(rows: Sequence[Cells], place: int) -> list[str]:
+    return [cells[place] for cells in rows]
+
+
+def _is_int_id(cell: str) -> bool:
+    id = cell.strip() or "0"  # An empty id is refused later.
+    return classify(id) is Kind.INT or bool(_INT_AS_FLOAT.fullmatch(id))
+
+
+def _read_int_id(cell: str) -> int | str:
+    if cell.strip():
+        return cell_types.read_int(re.split("[.,]", cell)[0])
+    return cell_types.read_text(cell)
+
+
+def _refuse_totals(line: int, cells: Cells, value: float, total: float) -> None:
+    """Of the last row. `total` sums the first component of every row, this one's `value` too."""
+    above = total - value
+    if above and np.isclose(value, above, rtol=1e-3) and any(map(_TOTAL.fullmatch, cells)):
+        raise InvalidInputError(f"line {line}: this row holds totals; remove it")

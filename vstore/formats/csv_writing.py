@@ -24,7 +24,7 @@ def write_csv(path: Path, contents: Contents) -> None:
         file.writelines(_lines([[ID, VECTOR, *fields.names]], delimiter))
         for page in contents.pages():
             # The vectors are most of the text, and need not pass through the slow csv module.
-            columns, gaps = fields.columns(page.metadata), [None] * len(page.ids)
+            columns, gaps = fields.columns(page.metadata), [None] * len(page.vectors)
             cells = [*(map(write_cell, column) for column in columns[:typed]), *columns[typed:]]
             heads = _lines(zip(map(write_cell, page.ids), gaps, strict=True), delimiter)
             tails = _lines(zip(gaps, *cells, strict=True), delimiter) if cells else repeat(_END)

@@ -64,16 +64,20 @@ class FieldPlanner:
         self._shapes: dict[str, Shape] = {}
         self._has_nested = False
 
+    def add(self, key: str, shape: Shape, has_none: bool) -> None:
+        """Takes in some values under a key."""
+        if key not in self._shapes and len(self._shapes) == _MAX_COLUMNS:
+            self._has_nested = True
+            return
+        self._has_nested |= has_none and self._exact
+        self._shapes[key] = _merged(self._shapes.get(key), shape, self._exact)
+
     def plan(self, pages: Iterable[Packed] = ()) -> Fields:
         """For these rows and all that it was given before."""
         shapes, exact = self._shapes, self._exact
         for key, _, values in chain.from_iterable(page.columns for page in pages):
-            if key not in shapes and len(shapes) == _MAX_COLUMNS:
-                self._has_nested = True
-                continue
             types = set(map(type, values))
-            self._has_nested |= NoneType in types and exact
-            shapes[key] = _merged(shapes.get(key), _shape(values, types, exact), exact)
+            self.add(key, _shape(values, types, exact), NoneType in types)
         kept = {
             key: shape
             for key, shape in shapes.items()

@@ -2,7 +2,8 @@
 
 import functools
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import repeat
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -11,9 +12,9 @@ import msgspec
 from vstore.errors import InvalidInputError
 from vstore.formats.batches import Choices, Contents, Source
 from vstore.formats.json_values import from_json, tagged
-from vstore.formats.lines import Row, open_text, text_batches
+from vstore.formats.lines import Block, block_vectors, in_blocks, open_text, text_batches
 from vstore.formats.roles import ID, NESTED, VECTOR, Roles, find_roles, spread_nested
-from vstore.formats.vector_text import as_vector, looks_like_vector, short_vectors
+from vstore.formats.vector_text import looks_like_vector, short_vectors
 
 
 def read_jsonl(path: Path, choices: Choices) -> Source:
@@ -26,7 +27,7 @@ def read_jsonl(path: Path, choices: Choices) -> Source:
         roles = find_roles(list(first), vectors, numbers, choices if line else Choices())
     except InvalidInputError as error:
         raise InvalidInputError(f"line {line}: {error}") from None
-    return Source(text_batches(path, roles.id is not None, functools.partial(_rows, roles)))
+    return Source(text_batches(path, functools.partial(_blocks, roles), newline=None))
 
 
 def write_jsonl(path: Path, contents: Contents) -> None:
@@ -54,29 +55,44 @@ def _objects(file: TextIO) -> Iterator[tuple[int, dict[str, Any]]]:
             raise InvalidInputError(
                 f"line {line}: expected one JSON object a line; got {text.strip()!r:.60} ({cause})"
             ) from None
-        if type(value) is not dict and looks_like_vector(value):
-            value = {VECTOR: value}
-        if not isinstance(value, dict):
+        if type(value) is dict:
+            yield line, value
+        elif looks_like_vector(value):
+            yield line, {VECTOR: value}
+        else:
             raise InvalidInputError(
                 f"line {line}: expected one JSON object a line; got a {type(value).__name__}"
             )
-        yield line, value
 
 
-def _rows(roles: Roles, file: TextIO) -> Iterator[Row]:
-    for line, values in _objects(file):
-        try:
-            id = None if roles.id is None else values.pop(roles.id)
-            if isinstance(roles.vector, str):
-                vector = as_vector(values.pop(roles.vector))
-            else:
-                vector = as_vector([values.pop(key) for key in roles.vector])
-            if roles.id is None and ID in values:
-                raise InvalidInputError("expected no id, as in the first row; got one")
-        except KeyError as error:
-            raise InvalidInputError(f"line {line}: expected the key {error}") from None
-        except InvalidInputError as error:
-            raise InvalidInputError(f"line {line}: {error}") from None
-        if isinstance(id, float) and id.is_integer() and abs(id) <= 2**53:
-            id = int(id)
-        yield Row(line, id, vector, spread_nested(values))
+def _blocks(roles: Roles, file: TextIO) -> Iterator[Block]:
+    for lines, rows in in_blocks(file, _objects(file)):
+        ids = None if roles.id is None else _taken(roles.id, lines, rows)
+        if isinstance(roles.vector, str):
+            values = _taken(roles.vector, lines, rows)
+        else:
+            parts = (_taken(key, lines, rows) for key in roles.vector)
+            values = list(map(list, zip(*parts, strict=True)))
+        vectors = block_vectors(lines, values)
+        if ids is None:
+            for line in (line for line, row in zip(lines, rows, strict=True) if ID in row):
+                raise InvalidInputError(
+                    f"line {line}: expected no id, as in the first row; got one"
+                )
+        elif float in set(map(type, ids)):
+            ids = list(map(_whole, ids))
+        yield Block(lines, ids, vectors, spread_nested(rows))
+
+
+def _taken(key: str, lines: Sequence[int], rows: Sequence[dict[str, Any]]) -> list[Any]:
+    """Removes the key from each row."""
+    values: list[Any] = []
+    try:
+        values.extend(map(dict.pop, rows, repeat(key)))
+    except KeyError:
+        raise InvalidInputError(f"line {lines[len(values)]}: expected the key {key!r}") from None
+    return values
+
+
+def _whole(id: object) -> object:
+    return int(id) if isinstance(id, float) and id.is_integer() and abs(id) <= 2**53 else id

@@ -1,28 +1,38 @@
-"""What the readers of text files share."""
+"""What the readers of text files share. They work by column, on a block of rows at a time."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import Any, Final, NamedTuple, TextIO, TypeVar
 
 import numpy as np
 
 from vstore.errors import InvalidInputError
 from vstore.formats.batches import BATCH_BYTES, MAX_DICTS, Batch, Metadata
+from vstore.formats.vector_text import as_vector, plain_vectors
 from vstore.vectors import Array
 
+# Of text. What is parsed from it stays in the processor's cache.
+_BLOCK_BYTES: Final = 1 << 16
+_BLOCK_ROWS: Final = 512
 
-class Row(NamedTuple):
-    line: int
-    id: Any
-    vector: Array
-    metadata: Metadata
+T = TypeVar("T")
+
+
+class Block(NamedTuple):
+    lines: Sequence[int]
+    ids: Sequence[Any] | None
+    # A matrix, or else rows whose lengths are not checked yet.
+    vectors: Array | list[Array]
+    metadata: Sequence[Metadata]
 
 
 @contextmanager
-def open_text(path: Path) -> Iterator[TextIO]:
+def open_text(path: Path, newline: str | None = "") -> Iterator[TextIO]:
+    """A `newline` of None is quicker, but changes the line ends within a CSV cell."""
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
+        with path.open(encoding="utf-8-sig", newline=newline) as file:
             yield file
     except UnicodeDecodeError as error:
         nearby = bytes(error.object[max(error.start - 20, 0) : error.end + 20])
@@ -31,29 +41,65 @@ def open_text(path: Path) -> Iterator[TextIO]:
         ) from None
 
 
+def in_blocks(file: TextIO, rows: Iterable[tuple[int, T]]) -> Iterator[tuple[list[int], list[T]]]:
+    """The lines and the rows of each block, as `rows` reads them from the file."""
+    lines, block, tell, stop = list[int](), list[T](), file.buffer.tell, _BLOCK_BYTES
+    for line, row in rows:
+        lines.append(line)
+        block.append(row)
+        if tell() >= stop or len(block) == _BLOCK_ROWS:
+            yield lines, block
+            lines, block, stop = [], [], tell() + _BLOCK_BYTES
+    if block:
+        yield lines, block
+
+
+def by_line(lines: Sequence[int], results: Iterator[T]) -> list[T]:
+    """One result for each line. An error on the way names its line."""
+    done: list[T] = []
+    try:
+        done.extend(results)
+    except InvalidInputError as error:
+        raise InvalidInputError(f"line {lines[len(done)]}: {error}") from None
+    return done
+
+
+def block_vectors(lines: Sequence[int], values: Sequence[object]) -> Array | list[Array]:
+    matrix = plain_vectors(values)
+    return by_line(lines, map(as_vector, values)) if matrix is None else matrix
+
+
 def text_batches(
-    path: Path, has_ids: bool, read_rows: Callable[[TextIO], Iterable[Row]]
+    path: Path, read_blocks: Callable[[TextIO], Iterable[Block]], newline: str | None = ""
 ) -> Generator[Batch, None, None]:
     size = path.stat().st_size
-    rows: list[Row] = []
+    blocks: list[Block] = []
+    with open_text(path, newline) as file:
+        dim = start = rows = 0
+        for block in read_blocks(file):
+            dim = dim or len(block.vectors[0])
+            blocks.append(block._replace(vectors=_matrix(block, dim)))
+            rows, done = rows + len(block.lines), file.buffer.tell()
+            if done - start >= BATCH_BYTES or rows + _BLOCK_ROWS > MAX_DICTS:
+                yield _joined(blocks, (done, size))
+                blocks, start, rows = [], done, 0
+    if blocks:
+        yield _joined(blocks, (size, size))
 
-    def batch(done: int) -> Batch:
-        lines, ids, vectors, metadata = zip(*rows, strict=True)
-        rows.clear()
-        matrix = np.concatenate(vectors).reshape(len(vectors), -1)
-        return Batch(matrix, ids if has_ids else None, list(metadata), lines, (done, size))
 
-    with open_text(path) as file:
-        dim = start = 0
-        for row in read_rows(file):
-            dim = dim or len(row.vector)
-            if len(row.vector) != dim:
-                raise InvalidInputError(
-                    f"line {row.line}: expected {dim} values, as above; got {len(row.vector)}"
-                )
-            rows.append(row)
-            done = file.buffer.tell()
-            if done - start >= BATCH_BYTES or len(rows) == MAX_DICTS:
-                yield batch(start := done)
-    if rows:
-        yield batch(size)
+def _matrix(block: Block, dim: int) -> Array:
+    vectors = block.vectors if isinstance(block.vectors, list) else block.vectors[:1]
+    for line, vector in zip(block.lines, vectors, strict=False):
+        if len(vector) != dim:
+            raise InvalidInputError(
+                f"line {line}: expected {dim} values, as above; got {len(vector)}"
+            )
+    return np.asarray(block.vectors)
+
+
+def _joined(blocks: Sequence[Block], progress: tuple[int, int]) -> Batch:
+    lines, ids, vectors, metadata = zip(*blocks, strict=True)
+    all_ids = None if ids[0] is None else list(chain(*ids))
+    return Batch(
+        np.concatenate(vectors), all_ids, list(chain(*metadata)), list(chain(*lines)), progress
+    )

@@ -91,8 +91,27 @@ def numbered_groups(names: Iterable[str]) -> dict[str, dict[int, str]]:
     return {prefix: group for prefix, group in groups.items() if len(group) > 1}
 
 
-def spread_nested(metadata: Metadata) -> Metadata:
+def spread_nested(rows: list[Metadata]) -> list[Metadata]:
     """Lifts the keys of the `NESTED` column to the top, unless one would hide another column."""
+    keys = set[str]().union(*rows)
+    if keys == {NESTED}:
+        nested: list[Any] = [row.get(NESTED) for row in rows]
+        if set(map(type, nested)) == {dict}:
+            return nested
+    return rows if keys.isdisjoint(_NESTED_NAMES) else list(map(_spread, rows))
+
+
+def rows_of_columns(columns: Mapping[str, Sequence[Any]], count: int) -> list[Metadata]:
+    """A cell of None gives no key."""
+    rows: list[Metadata] = [{} for _ in range(count)]
+    for name, cells in columns.items():
+        for row, cell in zip(rows, cells, strict=True):
+            if cell is not None:
+                row[name] = cell
+    return rows if columns.keys().isdisjoint(_NESTED_NAMES) else spread_nested(rows)
+
+
+def _spread(metadata: Metadata) -> Metadata:
     name = next(filter(metadata.__contains__, _NESTED_NAMES), None)
     if name is None:
         return metadata
@@ -100,8 +119,6 @@ def spread_nested(metadata: Metadata) -> Metadata:
     if isinstance(nested, str) and nested.startswith("{"):
         with suppress(ValueError, RecursionError):
             nested = from_json(nested)
-    if len(metadata) == 1 and type(nested) is dict:
-        return nested
     rest = {key: value for key, value in metadata.items() if key != name}
     if nested is None or (isinstance(nested, dict) and rest.keys().isdisjoint(nested)):
         return rest | (nested or {})

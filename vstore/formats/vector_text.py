@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, Final
 
@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from vstore.errors import InvalidInputError
+from vstore.matrices import as_matrix
 from vstore.vectors import Array
 
 # The wrappers in array([1.], dtype=float32), tensor([1.], device='cpu') and [np.float32(1.0)].
@@ -34,7 +35,7 @@ def looks_like_vector(value: object) -> bool:
 
 def parse_vector(text: str) -> Array:
     """Reads numbers as JSON, Python, NumPy, PyTorch and PostgreSQL print them."""
-    if text.startswith("[") and "." in text:
+    if _may_be_json(text):
         with suppress(msgspec.DecodeError, UnicodeError):
             return as_vector(_read_json_numbers(text))
     body = text
@@ -72,6 +73,21 @@ def as_vector(value: object) -> Array:
         return np.frombuffer(struct.pack(f"{len(value)}d", *value))
     except (struct.error, OverflowError):
         return _from_words(value)
+
+
+def plain_vectors(values: Sequence[Any]) -> Array | None:
+    """Many lists of numbers at once, or their JSON. None where `as_vector` must look at each."""
+    with suppress(InvalidInputError, msgspec.DecodeError, UnicodeError):
+        if set(map(type, values)) == {str} and all(map(_may_be_json, values)):
+            values = list(map(_read_json_numbers, values))
+        if set(map(type, values)) == {list} and float in map(type, values[0][:1]):
+            return as_matrix(list(values), len(values[0]), "vectors").astype(float, copy=False)
+    return None
+
+
+def _may_be_json(text: str) -> bool:
+    """Without a decimal point, a comma may be a decimal mark."""
+    return text.startswith("[") and "." in text
 
 
 def _from_words(value: list[Any]) -> Array:
