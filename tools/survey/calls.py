@@ -1,147 +1,209 @@
 """The calls in the order in which they run, and the physical limit of each."""
 
 import math
-from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from survey.data import QUERIES, Data
-from survey.limits import COMMIT, DISK, MEMORY, PROCESS
-
-# How many bytes, commits and processes a call takes at least.
-Needs = Callable[[Data], Mapping[str, float]]
+from survey.data import CENTROIDS, CODE_QUERIES, HYPERPLANES, ITERATIONS, QUERIES
+from survey.limits import Needs, commits, hits, process, products, reads, writes
 
 
 class Call(NamedTuple):
     name: str
     # Of a store's face, which takes the number of the turn and then the arguments.
     method: str
-    arguments: tuple[Any, ...] = ()
-    needs: Needs | None = None
-    # A call that is not repeated changes the store, or takes long.
-    repeated: bool = True
+    arguments: tuple[Any, ...]
+    needs: Needs
+    # The stores take turns for this many rounds. A call that cannot be made twice has one.
+    rounds: int = 3
+    # The most times that it is made in one round.
+    turns: int = 100
     # Whether it runs in every scenario, and not just the usual one.
     everywhere: bool = False
     most_rows: float = math.inf
     # The power of the rows with which its job grows.
     power: int = 0
+    # Whether it makes or uses the vector index.
+    indexed: bool = False
+    rehearsed: bool = True
 
 
-def _reads(share: float = 1.0, **more: float) -> Needs:
-    return lambda data: {MEMORY: share * data.rows * data.row_bytes, **more}
+def _call(name: str, needs: Needs, method: str, *arguments: Any, **options: Any) -> Call:
+    return Call(name, method, arguments, needs, **options)
 
 
-def _writes(share: float = 1.0, **more: float) -> Needs:
-    return lambda data: {DISK: share * data.rows * data.row_bytes, COMMIT: 1, **more}
+def _search(name: str, count: int, method: str, *arguments: Any, **options: Any) -> Call:
+    return _call(name, hits(count), method, *arguments, indexed=True, **options)
 
 
-def _commit(data: Data) -> dict[str, float]:
-    return {COMMIT: 1}
+def _whole(name: str, needs: Needs, method: str, *arguments: Any, **options: Any) -> Call:
+    """A call that goes through the rows."""
+    return _call(name, needs, method, *arguments, **{"power": 1, "turns": 1, **options})
 
 
-def _process(data: Data) -> dict[str, float]:
-    return {PROCESS: 1}
-
-
-def _whole(name: str, method: str, *arguments: Any, **options: Any) -> Call:
-    """A call that goes through the rows. It runs once, unless it is `repeated`."""
-    return Call(name, method, arguments, power=1, **{"repeated": False, **options})
-
-
-def _command(words: str, needs: Needs = _process, most_rows: float = math.inf) -> Call:
+def _command(words: str, needs: Needs | None = None, **options: Any) -> Call:
+    """A word in capitals stands for a value. A command that changes the store NEW runs once."""
     name = "vstore " + " ".join(word for word in words.split() if not word.isupper())
-    power = int(needs is not _process)
-    return Call(name, "command", (words,), needs, False, most_rows=most_rows, power=power)
+    usual = {"rounds": 1 if "NEW" in words else 3, "power": int(bool(needs)), "rehearsed": False}
+    least = needs + process if needs else process
+    return _whole(name, least, "command", words, **usual | options)
 
 
-_SLOW = {"most_rows": 100_000}
-BUILD = _whole("build", "build", everywhere=True)
-CHURN = _whole("churn", "churn", needs=_writes(), everywhere=True)
+def _files(label: str, suffix: str, share: float, **options: Any) -> tuple[Call, Call]:
+    return (
+        _whole(f"export, {label}", writes(share), "export", suffix, **options),
+        _whole(f"import_file, {label}", writes(share), "import_file", suffix, **options),
+    )
 
-CALLS = (
-    _whole("add", "add", needs=_writes(), everywhere=True),
+
+def _train(name: str, given: dict[str, Any] | None = None, **options: Any) -> Call:
+    label = ", ".join([f"{name}.train", *(given or ())])
+    return _whole(label, products(CENTROIDS * ITERATIONS), "train", name, given or {}, **options)
+
+
+_SLOW: dict[str, Any] = {"most_rows": 100_000}
+_TINY: dict[str, Any] = {"most_rows": 1000}
+_ONCE: dict[str, Any] = {"rounds": 1}
+_ALL: dict[str, Any] = {"everywhere": True}
+# Each code has HYPERPLANES bits, or four times as many.
+_CODE_SCANS = reads(0.04 * CODE_QUERIES), reads(0.15 * CODE_QUERIES)
+
+ADD = _whole("add", writes(), "add", **_ONCE, **_ALL)
+BUILD = _whole("build", reads() + writes(0.5), "build", indexed=True, **_ONCE, **_ALL)
+CHURN = _whole("churn", writes(), "churn", **_ONCE, **_ALL)
+
+_LOADS = (
+    ADD,
     BUILD,
     CHURN,
-    _whole("add, no metadata", "add_bare", needs=_writes(0.8)),
-    _whole("add, Arrow table", "add_table", needs=_writes(), **_SLOW),
-    Call("open", "reopen"),
-    Call("info", "info"),
-    Call("snapshot", "snapshot"),
-    Call("get", "get", everywhere=True),
-    Call("id in store", "contains"),
-    Call("get_many, 1,000", "get_many", (1000,), everywhere=True),
-    Call("len", "count", (False,)),
-    Call("count, filtered", "count", (True,), power=1),
-    Call("scan, filtered page of 100", "page"),
-    _whole("scan", "scan", needs=_reads(), repeated=True),
-    _whole("scan to Arrow", "to_arrow", needs=_reads(), everywhere=True, repeated=True),
-    Call("search, k=1", "search", (1,)),
-    Call("search", "search", (10,), everywhere=True),
-    Call("search, k=100", "search", (100,)),
-    Call("search, k=1,000", "search", (1000,), everywhere=True),
-    Call("search, k=10,000", "search", (10_000,), power=1),
-    Call("search to Arrow, k=1,000", "search_to_arrow", (1000,)),
-    Call("search, exact", "exact", (), _reads(0.8), everywhere=True, power=1),
-    Call("search, new 0.1% filter", "narrow", everywhere=True, power=1),
-    Call("search, new 30% filter", "wide"),
-    Call("search, offset=100", "shaped", ({"offset": 100},)),
-    Call("search, max_distance", "within"),
-    Call("search, group_by", "grouped"),
-    Call("search, diversity", "shaped", ({"diversity": 0.5},), everywhere=True),
-    Call(f"search_many, {QUERIES}", "search_many", everywhere=True),
-    Call("similar", "similar"),
-    Call("search_text", "search_text", power=1),
-    Call("search_hybrid", "search_hybrid", power=1),
-    _whole("evaluate", "evaluate"),
-    _whole("advise", "advise", most_rows=1000),
-    _whole("export, npy", "export", "npy", needs=_writes(0.8)),
-    _whole("export, Parquet", "export", "parquet", needs=_writes(), repeated=True),
-    _whole("export, JSONL", "export", "jsonl", needs=_writes(3), **_SLOW),
-    _whole("export, CSV", "export", "csv", needs=_writes(3), **_SLOW),
-    _whole("export, HDF5", "export", "h5", needs=_writes(), **_SLOW),
-    _whole("import_file, npy", "import_file", "npy", needs=_writes(0.8)),
-    _whole("import_file, Parquet", "import_file", "parquet", needs=_writes()),
-    _whole("import_file, JSONL", "import_file", "jsonl", needs=_writes(3), **_SLOW),
-    _whole("import_file, CSV", "import_file", "csv", needs=_writes(3), **_SLOW),
-    _whole("import_file, HDF5", "import_file", "h5", needs=_writes(), **_SLOW),
-    _whole("verify", "verify", needs=_reads()),
-    _whole("repair", "repair", needs=_reads()),
-    _whole("backup", "backup", needs=_writes()),
-    Call("new process to first search", "first_search", (), _process),
+    _whole("add, no metadata", writes(0.8), "add_bare"),
+    _whole("add, Arrow table", writes(), "add_table", **_SLOW),
+    _call("open a new store", commits, "create", turns=1),
+)
+_READS = (
+    _call("open and close", hits(1), "reopen"),
+    _call("info", hits(1), "info"),
+    _call("snapshot", hits(1), "snapshot"),
+    _call("attrs, get", hits(1), "get_attr"),
+    _call("get", hits(1), "get", **_ALL),
+    _call("id in store", hits(1), "contains"),
+    _call("get_many, 1,000", hits(1000), "get_many", 1000, **_ALL),
+    _call("len", hits(1), "count", False),
+    _call("count, filtered", hits(1), "count", True, power=1),
+    _call("scan, filtered page of 100", hits(100), "page"),
+    _call("scan, 100 after an id", hits(100), "page_after"),
+    _whole("scan", reads(), "scan"),
+    _whole("scan to Arrow", reads(), "to_table", "arrow", turns=100, **_ALL),
+    _whole("scan to pandas", reads(), "to_table", "pandas"),
+    _whole("scan to Polars", reads(), "to_table", "polars"),
+)
+_SEARCHES = (
+    _search("search, k=1", 1, "search", 1),
+    _search("search", 10, "search", 10, **_ALL),
+    _search("search, k=100", 100, "search", 100),
+    _search("search, k=1,000", 1000, "search", 1000, **_ALL),
+    _search("search, k=10,000", 10_000, "search", 10_000, power=1),
+    _search("search to Arrow, k=1,000", 1000, "search_to_arrow", 1000),
+    _call("search, exact", reads(vectors_only=True), "exact", power=1, **_ALL),
+    _search("search, new 0.1% filter", 10, "narrow", power=1, **_ALL),
+    _search("search, new 30% filter", 10, "wide"),
+    _search("search, offset=100", 110, "shaped", {"offset": 100}),
+    _search("search, recall=0.99", 10, "shaped", {"recall": 0.99}),
+    _search("search, max_distance", 10, "within"),
+    _search("search, group_by", 10, "grouped"),
+    _search("search, diversity", 10, "shaped", {"diversity": 0.5}, **_ALL),
+    _search(f"search_many, {QUERIES}", 10 * QUERIES, "search_many", **_ALL),
+    _search("search_many to Arrow", 10 * QUERIES, "search_many_to_arrow"),
+    _search("similar", 10, "similar"),
+    _call("search_text", hits(10), "search_text", power=1),
+    _search("search_hybrid", 10, "search_hybrid", power=1),
+    _whole("evaluate", products(QUERIES), "evaluate"),
+    _whole("advise, two kinds", writes(), "advise", rehearsed=False, **_SLOW),
+)
+_FILES = (
+    *_files("npy", "npy", 0.8),
+    *_files("fvecs", "fvecs", 0.8),
+    *_files("fbin", "fbin", 0.8),
+    *_files("Parquet", "parquet", 1),
+    *_files("JSONL", "jsonl", 3, **_SLOW),
+    *_files("CSV", "csv", 3, **_SLOW),
+    *_files("HDF5", "h5", 1, **_SLOW),
+    _whole("verify", reads(), "verify"),
+    _whole("repair", reads(), "repair"),
+    _whole("backup", writes(), "backup"),
+)
+_LIBRARY = (
+    _train("KMeans"),
+    _train("SuperKMeans"),
+    _train("SuperKMeans", {"hierarchical": True}),
+    _train("RaBitQKMeans", **_SLOW),
+    _train("QGKMeans", **_SLOW),
+    _whole("KMeans.assign", products(CENTROIDS), "assign"),
+    *(
+        _call(f"sketches.{name}", hits(HYPERPLANES), "model", name, power=int(is_fitted))
+        for is_fitted, names in enumerate([("gaussian", "qr", "hadamard"), ("pca", "hyperplanes")])
+        for name in names
+    ),
+    _whole("a model's values", reads(2), "sketch_values"),
+    _whole("bitsketch", reads(vectors_only=True), "sketch_bits"),
+    _whole(f"hamming, {CODE_QUERIES} codes", _CODE_SCANS[0], "sketch_hamming"),
+    _whole("QuantSketch", hits(HYPERPLANES), "sketch_fit"),
+    _whole("QuantSketch.encode", reads(vectors_only=True), "sketch_encode"),
+    _whole("QuantSketch.decode", reads(), "sketch_decode"),
+    _whole(f"QuantSketch.distances, {CODE_QUERIES}", _CODE_SCANS[1], "sketch_distances"),
+    _whole(f"QuantSketch.query_distances, {CODE_QUERIES}", _CODE_SCANS[1], "sketch_query"),
+)
+_COMMANDS = (
+    _call("new process to first search", process, "first_search", turns=1, rehearsed=False),
+    _command("--help", **_TINY),
+    _command("completion bash", **_TINY),
     _command("info STORE"),
     _command("get STORE ID"),
     _command("count STORE"),
     _command("search STORE QUERY"),
-    _command("export STORE ROWS", _writes(0.8, process=1), **_SLOW),
-    _command("import NEW ROWS", _writes(0.8, process=1), **_SLOW),
-    _command("verify STORE", _reads(process=1), **_SLOW),
-    _command("repair STORE", _reads(process=1), most_rows=1000),
-    _command("backup STORE COPY", _writes(process=1), most_rows=1000),
-    _command("evaluate STORE", _reads(process=1), most_rows=1000),
-    _command("cluster ROWS K CENTROIDS LABELS", _reads(process=1), most_rows=1000),
-    _command("build NEW", _writes(process=1), most_rows=1000),
-    _command("rebuild NEW", _writes(process=1), most_rows=1000),
-    _command("drop-index NEW", most_rows=1000),
-    _command("delete NEW ID", most_rows=1000),
-    _command("compact NEW", _writes(process=1), most_rows=1000),
-    _command("maintain NEW", most_rows=1000),
-    _whole("LangChain add_texts", "chain_add", **_SLOW),
-    Call("LangChain similarity_search", "chain_search", (False,), **_SLOW),
-    Call("LangChain, filtered", "chain_search", (True,), **_SLOW),
-    Call("LangChain max_marginal_relevance", "chain_diverse", **_SLOW),
-    Call("LangChain get_by_ids, 100", "chain_get", **_SLOW),
-    Call("LangChain delete", "chain_delete", (), _commit, **_SLOW),
-    Call("upsert, 1", "upsert", (1,), _commit, everywhere=True),
-    Call("upsert, 1, then a filtered search", "write_then_search", (), _commit),
-    Call("update, 1", "update", (), _commit),
-    Call("transaction of 10 upserts", "transaction", (), _commit),
-    Call("attrs, set", "set_attr", (), _commit),
-    Call("upsert, 1,000", "upsert", (1000,), _commit, repeated=False, everywhere=True),
-    Call("delete, 1", "delete", (), _commit),
-    _whole("update, 10% by filter", "update_where", needs=_writes(0.02), everywhere=True),
-    Call("search, after that update", "search", (10,)),
-    _whole("maintain", "maintain", **_SLOW),
-    _whole("delete, 10% by filter", "delete_where", needs=_commit),
-    _whole("compact", "compact", needs=_writes(), **_SLOW),
-    _whole("rebuild", "rebuild", **_SLOW),
-    _whole("drop_index", "drop_index", needs=_commit),
+    _command("search STORE --text WORDS"),
+    _command("export STORE ROWS", writes(0.8)),
+    _command("import NEW ROWS", writes(0.8)),
+    _command("verify STORE", reads()),
+    _command("repair STORE", reads()),
+    _command("backup STORE COPY", writes()),
+    _command("evaluate STORE", reads()),
+    _command("advise STORE --index qgraph", writes(), **_TINY),
+    _command("warmup STORE", **_TINY),
+    _command("recall --smoke SIFT", **_TINY),
+    _command("cluster ROWS K CENTROIDS LABELS", reads()),
+    _command("build NEW", writes(0.5), **_SLOW),
+    _command("rebuild NEW", writes(0.5), **_SLOW),
+    _command("drop-index NEW", **_SLOW),
+    _command("delete NEW ID"),
+    _command("compact NEW", writes(0.8)),
+    _command("maintain NEW"),
 )
+_LANGCHAIN = (
+    _whole("LangChain add_texts", writes(), "chain_add", **_ONCE, **_SLOW),
+    _call("LangChain similarity_search", hits(4), "chain_search", False, **_SLOW),
+    _call("LangChain, filtered", hits(4), "chain_search", True, **_SLOW),
+    _call("LangChain, with scores", hits(4), "chain_scored", **_SLOW),
+    _call("LangChain, by vector", hits(4), "chain_by_vector", **_SLOW),
+    _call("LangChain max_marginal_relevance", hits(20), "chain_diverse", **_SLOW),
+    _call("LangChain get_by_ids, 100", hits(100), "chain_get", **_SLOW),
+    _call("LangChain delete", commits, "chain_delete", **_SLOW),
+)
+_WRITES = (
+    _call("upsert, 1", commits, "upsert", 1, **_ALL),
+    _call("upsert, 1, then a filtered search", commits, "write_then_search", indexed=True),
+    _call("update, 1", commits, "update"),
+    _call("update, 1 vector", commits, "update_vector"),
+    _call("transaction of 10 upserts", commits, "transaction"),
+    _call("attrs, set", commits, "set_attr"),
+    _call("upsert, 1,000", commits + hits(1000), "upsert", 1000, turns=1, **_ALL),
+    _call("delete, 1", commits, "delete"),
+    _whole("update, 10% by filter", writes(0.02), "update_where", **_ONCE, **_ALL),
+    _search("search, after that update", 10, "search", 10),
+    _whole("maintain", commits, "maintain", **_ONCE),
+    _whole("delete, 10% by filter", commits, "delete_where", **_ONCE),
+    _whole("compact", writes(), "compact", indexed=True, **_ONCE),
+    _whole("rebuild", BUILD.needs, "rebuild", **_ONCE, **_SLOW),
+    _whole("drop_index", commits, "drop_index", **_ONCE),
+)
+CALLS = (*_LOADS, *_READS, *_SEARCHES, *_FILES, *_LIBRARY, *_COMMANDS, *_LANGCHAIN, *_WRITES)
+BY_NAME = {call.name: call for call in CALLS}

@@ -64,5 +64,8 @@ class Chroma(Face, ChainCalls):
     def update(self, turn: int) -> None:
         self.table.update(str(self.data.id(turn)), metadatas={"price": 0.5})
 
+    def update_vector(self, turn: int) -> None:
+        self.table.update(str(self.data.id(turn)), self.data.query(turn))
+
     def delete(self, turn: int) -> None:
         self.table.delete([str(self.data.id(turn))])

@@ -8,10 +8,15 @@ import numpy as np
 
 QUERIES = 200
 TENANTS = 1000
+CENTROIDS, ITERATIONS = 256, 5
+HYPERPLANES, CODE_QUERIES = 128, 10
 _LATENT_DIM = 24
 _TOPICS = 300
 _WORDS = 30_000
 _SENTENCE_WORDS = 8
+_WORD_LETTERS = 6
+# An id, and the fields but for the text.
+_OTHER_BYTES = 48
 _POOL = 20_000
 
 
@@ -22,21 +27,36 @@ class Scenario(NamedTuple):
     text_ids: bool = False
     sentences: int = 1
     churned: bool = False
-    sizes: tuple[int, ...] = (1000, 10_000, 100_000)
+    sizes: tuple[int, ...] = (1000, 10_000, 100_000, 1_000_000)
     # The sizes at which the peers run too.
     peer_sizes: tuple[int, ...] = (10_000,)
 
+    @property
+    def vector_bytes(self) -> int:
+        return self.dim * np.dtype(self.dtype).itemsize
+
+    @property
+    def row_bytes(self) -> int:
+        text = self.sentences * _SENTENCE_WORDS * (_WORD_LETTERS + 1)
+        return self.vector_bytes + text + _OTHER_BYTES
+
 
 USUAL = "usual"
+_USUAL_SIZES = (1000, 100_000, 1_000_000)
+# A million of the largest rows would not fit the memory of a small machine.
+_FEWER = (1000, 10_000, 100_000)
+# If time runs out, the last ones lose their largest size.
 SCENARIOS = {
-    USUAL: Scenario(sizes=(1000, 100_000, 1_000_000), peer_sizes=(1000, 100_000)),
-    **{f"dim-{dim}": Scenario(dim=dim) for dim in (3, 768, 1536, 3072)},
-    "cosine": Scenario(metric="cosine"),
-    "dot": Scenario(metric="dot"),
-    "float16": Scenario(dtype="float16"),
+    USUAL: Scenario(sizes=_USUAL_SIZES, peer_sizes=_USUAL_SIZES),
+    "dim-3": Scenario(dim=3),
     "string-ids": Scenario(text_ids=True),
-    "2-kB-metadata": Scenario(sentences=40),
+    "cosine": Scenario(metric="cosine"),
+    "float16": Scenario(dtype="float16"),
+    "dot": Scenario(metric="dot"),
     "churned": Scenario(churned=True),
+    "dim-768": Scenario(dim=768),
+    **{f"dim-{dim}": Scenario(dim=dim, sizes=_FEWER) for dim in (1536, 3072)},
+    "2-kB-metadata": Scenario(sentences=40, sizes=_FEWER),
 }
 
 
@@ -80,8 +100,8 @@ class Data:
     def sentences(self) -> list[str]:
         """Words follow Zipf's law."""
         rng = np.random.default_rng(4)
-        letters = rng.integers(97, 123, (_WORDS, 6), np.uint8)
-        words = letters.view("S6").ravel().astype(str)
+        letters = rng.integers(97, 123, (_WORDS, _WORD_LETTERS), np.uint8)
+        words = letters.view(f"S{_WORD_LETTERS}").ravel().astype(str)
         ranks = (_WORDS ** rng.random((min(self.rows, _POOL), _SENTENCE_WORDS))).astype(int)
         return list(map(" ".join, words[ranks].tolist()))
 
@@ -112,10 +132,6 @@ class Data:
             distances /= np.sqrt(squares)
         nearest = distances.argpartition(10, axis=1)[:, :10].tolist()
         return [{str(self.ids[row]) for row in rows} for rows in nearest]
-
-    @cached_property
-    def row_bytes(self) -> int:
-        return self.vectors[0].nbytes + len(self.metadata[0]["text"]) + 48
 
     def query(self, turn: int) -> np.ndarray:
         return self.queries[turn % QUERIES]

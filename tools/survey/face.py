@@ -4,6 +4,7 @@ Searches read each hit's id and metadata. A filter is new on each turn. A write 
 the store can make it so.
 """
 
+import math
 import subprocess
 import sys
 from pathlib import Path
@@ -20,6 +21,8 @@ CHURN_COMMITS = 20
 class Face:
     # The values of the search's knob, of which the least that reaches the recall is used.
     efforts: tuple[int, ...] = ()
+    # Beyond these, it builds no vector index and makes no call that needs one.
+    most_indexed_rows = math.inf
 
     def __init__(self, folder: Path, data: Data) -> None:
         self.folder, self.data, self.scenario = folder, data, data.scenario
@@ -28,6 +31,10 @@ class Face:
 
     def prepare(self, method: str, arguments: tuple[Any, ...]) -> None:
         """Work that a call needs done, and that is not timed."""
+
+    def file(self, suffix: str) -> Path:
+        """The rows as vstore exports them, for every store to import."""
+        return self.folder.parent / f"rows.{suffix}"
 
     def close(self) -> None:
         pass
@@ -65,7 +72,9 @@ class Face:
 
     def run_python(self, *arguments: object) -> None:
         command = [sys.executable, *map(str, arguments)]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        ended = subprocess.run(command, check=False, capture_output=True, text=True)
+        if ended.returncode:
+            raise RuntimeError(ended.stderr[-150:])
 
 
 def days(turn: int, count: int) -> Condition:
@@ -108,6 +117,12 @@ class ChainCalls:
     def chain_search(self, turn: int, filtered: bool) -> object:
         where = {"day": turn % 100} if filtered else None
         return self.chain.similarity_search(str(turn), filter=where)
+
+    def chain_scored(self, turn: int) -> object:
+        return self.chain.similarity_search_with_score(str(turn))
+
+    def chain_by_vector(self, turn: int) -> object:
+        return self.chain.similarity_search_by_vector(self.data.query(turn).tolist())
 
     def chain_diverse(self, turn: int) -> object:
         return self.chain.max_marginal_relevance_search(str(turn))

@@ -10,27 +10,33 @@ from bench import stores
 from bench.stores import Condition
 from survey.face import Face, days
 from survey.ours import Ours, arrow_table
+from vstore.storage.files import sync
 
 _FIELDS = ("tenant", "day", "price")
+_SPARE = "spare"
 
 
 class Lance(Face):
     efforts = stores.Lance.efforts
+    most_indexed_rows = 100_000
 
     def __init__(self, *arguments: Any) -> None:
         import lancedb
 
         super().__init__(*arguments)
         self.database = lancedb.connect(self.path)
+        self._exported = self.folder / "out.parquet"
         self._metric = {"euclidean": "l2"}.get(self.scenario.metric, self.scenario.metric)
 
     def prepare(self, method: str, arguments: tuple[Any, ...]) -> None:
+        self.database.drop_table(_SPARE, ignore_missing=True)
+        self._exported.unlink(missing_ok=True)
         if method == "add_table":
             self._rows = arrow_table(self.data)
-        elif method == "import_file" and arguments[0] in ("parquet", "jsonl"):
-            ours = Ours(self.folder / arguments[0], self.data)
+        elif method == "import_file" and not self.file(*arguments).exists():
+            ours = Ours(self.folder.with_name(f"for-{arguments[0]}"), self.data)
             ours.add(0)
-            ours.store.export(self.folder / f"in.{arguments[0]}")
+            ours.export(0, *arguments)
             ours.close()
 
     def _create(self, name: str, rows: Any) -> Any:
@@ -45,10 +51,14 @@ class Lance(Face):
 
     def add_bare(self, turn: int) -> None:
         rows = arrow_table(self.data, (self.data.ids, self.data.vectors, None))
-        self.database.create_table("bare", rows).create_scalar_index("id")
+        self.database.create_table(_SPARE, rows).create_scalar_index("id")
 
     def add_table(self, turn: int) -> None:
-        self._create("table", self._rows)
+        self._create(_SPARE, self._rows)
+
+    def create(self, turn: int) -> None:
+        vector = pa.list_(pa.float32(), self.scenario.dim)
+        self.database.create_table(_SPARE, schema=pa.schema({"id": pa.int64(), "vector": vector}))
 
     def build(self, turn: int) -> None:
         options = {"index_type": "IVF_HNSW_SQ", "m": 16, "ef_construction": 100}
@@ -79,8 +89,12 @@ class Lance(Face):
     def page(self, turn: int) -> object:
         return self.table.search().where(days(turn, 30).as_sql()).limit(100).to_arrow()
 
-    def to_arrow(self, turn: int) -> object:
-        return self.table.to_arrow()
+    def to_table(self, turn: int, kind: str) -> object:
+        if kind == "polars":  # Its own `to_polars` is lazy.
+            import polars
+
+            return polars.from_arrow(self.table.to_arrow())
+        return getattr(self.table, f"to_{kind}")()
 
     def _request(self, query: Any, k: int, *columns: str) -> Any:
         request = self.table.search(query).distance_type(self._metric).limit(k)
@@ -106,18 +120,19 @@ class Lance(Face):
         if suffix != "parquet":
             return NotImplemented
         options = {"use_dictionary": list(_FIELDS), "compression": None}
-        return parquet.write_table(self.table.to_arrow(), self.folder / "out.parquet", **options)
+        parquet.write_table(self.table.to_arrow(), self._exported, **options)
+        return sync(str(self._exported))  # As vstore's export does.
 
     def import_file(self, turn: int, suffix: str) -> object:
-        file = self.folder / f"in.{suffix}"
+        file = self.file(suffix)
         if suffix == "parquet":
-            return self._create(suffix, parquet.read_table(file))
+            return self._create(_SPARE, parquet.read_table(file))
         if suffix != "jsonl":
             return NotImplemented
         rows = arrow_json.read_json(file).flatten()
         rows = rows.rename_columns([name.removeprefix("metadata.") for name in rows.schema.names])
         vectors = rows["vector"].cast(pa.list_(pa.float32(), self.scenario.dim))
-        return self._create(suffix, rows.set_column(1, "vector", vectors))
+        return self._create(_SPARE, rows.set_column(1, "vector", vectors))
 
     def upsert(self, turn: int, count: int) -> None:
         merge = self.table.merge_insert("id").when_matched_update_all()
@@ -126,6 +141,10 @@ class Lance(Face):
 
     def update(self, turn: int) -> None:
         self.table.update(self._by_ids([self.data.id(turn)]), {"price": 0.5})
+
+    def update_vector(self, turn: int) -> None:
+        vector = self.data.query(turn).tolist()
+        self.table.update(self._by_ids([self.data.id(turn)]), {"vector": vector})
 
     def delete(self, turn: int) -> None:
         self.table.delete(self._by_ids([self.data.id(turn)]))

@@ -1,24 +1,80 @@
-"""What this machine allows: its memory, its disk, a synced commit and a bare interpreter."""
+"""What this machine allows: its memory, arithmetic and disk, and Python. And what calls need."""
 
 import os
 import statistics
 import subprocess
 import sys
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 import lmdb
 import numpy as np
 
 from bench.contender import timed
+from survey.data import Scenario
 
 _BYTES = 256 << 20
+_SIDE = 1024
+_CALLS = 10_000
 MEMORY, DISK, COMMIT, PROCESS = "memory", "disk", "commit", "process"
+MATMUL, CALL = "matmul", "python"
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a call takes at least: some limits, each with its count for a scenario and a size."""
+
+    parts: tuple[tuple[str, Callable[[Scenario, int], float]], ...]
+
+    def __add__(self, other: "Needs") -> "Needs":
+        return Needs(self.parts + other.parts)
+
+    def least_time(
+        self, scenario: Scenario, rows: int, limits: Mapping[str, float]
+    ) -> tuple[float, str]:
+        """With the name of its largest part."""
+        costs = [(count(scenario, rows) * limits[name], name) for name, count in self.parts]
+        return sum(seconds for seconds, _ in costs), max(costs)[1]
+
+
+def _needs(limit: str, count: Callable[[Scenario, int], float]) -> Needs:
+    return Needs(((limit, count),))
+
+
+commits = _needs(COMMIT, lambda *_: 1)
+process = _needs(PROCESS, lambda *_: 1)
+
+
+def reads(share: float = 1.0, vectors_only: bool = False) -> Needs:
+    if vectors_only:
+        return _needs(MEMORY, lambda scenario, rows: share * rows * scenario.vector_bytes)
+    return _needs(MEMORY, lambda scenario, rows: share * rows * scenario.row_bytes)
+
+
+def writes(share: float = 1.0) -> Needs:
+    return _needs(DISK, lambda scenario, rows: share * rows * scenario.row_bytes) + commits
+
+
+def hits(count: int) -> Needs:
+    """To hand over some rows, without finding them."""
+    copies = _needs(MEMORY, lambda scenario, rows: min(count, rows) * scenario.row_bytes)
+    return copies + _needs(CALL, lambda _, rows: min(count, rows))
+
+
+def products(count: int) -> Needs:
+    """Of every row with some vectors. Codes and pruning may take less."""
+    return _needs(MATMUL, lambda scenario, rows: count * rows * scenario.dim)
 
 
 def measure_limits(scratch: Path) -> dict[str, float]:
-    """Seconds for a byte read by one core, a byte written and synced, a commit and a process."""
+    """Seconds for one of each, such as a byte read by one core, or a byte written and synced."""
     block = np.ones(_BYTES // 4, np.float32)
+    square = block[: _SIDE**2].reshape(_SIDE, _SIDE)
+
+    def row(id: int) -> object:
+        return id, {"tenant": id, "day": id, "price": id, "text": id}
 
     def write() -> None:
         with (scratch / "bare").open("wb") as file:
@@ -37,6 +93,8 @@ def measure_limits(scratch: Path) -> dict[str, float]:
     with lmdb.open(str(scratch / "lmdb")) as database:
         return {
             MEMORY: median(block.max, 5) / _BYTES,
+            MATMUL: median(lambda: square @ square, 5) / _SIDE**3,
+            CALL: median(lambda: deque(map(row, range(_CALLS)), 0), 5) / _CALLS,
             DISK: median(write, 3) / _BYTES,
             COMMIT: median(commit, 100),
             PROCESS: median(lambda: subprocess.run([sys.executable, "-c", ""], check=True), 7),

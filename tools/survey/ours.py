@@ -5,17 +5,20 @@ from collections import deque
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 import vstore
 from bench.stores import RECALL, Condition
-from survey.data import Data
+from survey.data import Data, Scenario
 from survey.face import ChainCalls, Face, days
+from survey.library import LibraryCalls
+from vstore.formats.vecs import write_vecs
 
 _FIRST_SEARCH = "import sys, vstore; s = vstore.open(sys.argv[1]); s.search([1.0] * s.dim).ids"
 
 
-class Ours(Face, ChainCalls):
+class Ours(Face, ChainCalls, LibraryCalls):
     def __init__(self, folder: Path, data: Data) -> None:
         super().__init__(folder, data)
         self.store = self._create(self.path)
@@ -27,7 +30,9 @@ class Ours(Face, ChainCalls):
 
     def prepare(self, method: str, arguments: tuple[Any, ...]) -> None:
         shutil.rmtree(self._spare, ignore_errors=True)
-        if method == "import_file" and not self._file(*arguments).exists():
+        if method == "export":
+            self.file(*arguments).unlink(missing_ok=True)
+        elif method == "import_file" and not self.file(*arguments).exists():
             self.export(0, *arguments)
         elif method == "add_table":
             self._table = arrow_table(self.data)
@@ -35,6 +40,11 @@ class Ours(Face, ChainCalls):
             self._radii = self.store.search_many(self.data.queries, 10).distances[:, -1].tolist()
         elif method == "chain_add":
             self.prepare_chain()
+        elif method == "get_attr":
+            self.set_attr(0)
+        elif method == "command" and "SIFT" in arguments[0]:
+            _write_like_sift(self._spare)
+        self.prepare_library(method)
 
     def close(self) -> None:
         self.store.close()
@@ -51,6 +61,9 @@ class Ours(Face, ChainCalls):
     def add_table(self, turn: int) -> None:
         with self._create(self._spare) as store:
             store.add(self._table)
+
+    def create(self, turn: int) -> None:
+        self._create(self._spare).close()
 
     def build(self, turn: int) -> None:
         """Background work would run into the next call's time, so only churn allows it."""
@@ -71,6 +84,9 @@ class Ours(Face, ChainCalls):
         with self.store.snapshot():
             pass
 
+    def get_attr(self, turn: int) -> object:
+        return self.store.attrs["turn"]
+
     def get(self, turn: int) -> object:
         return self.store.get(self.data.id(turn))
 
@@ -86,11 +102,14 @@ class Ours(Face, ChainCalls):
     def page(self, turn: int) -> object:
         return list(self.store.scan(days(turn, 30).as_dict(), limit=100))
 
+    def page_after(self, turn: int) -> object:
+        return list(self.store.scan(after=self.data.id(turn), limit=100))
+
     def scan(self, turn: int) -> None:
         deque(self.store.scan(), 0)
 
-    def to_arrow(self, turn: int) -> object:
-        return self.store.scan().to_arrow()
+    def to_table(self, turn: int, kind: str) -> object:
+        return getattr(self.store.scan(), f"to_{kind}")()
 
     def search(self, turn: int, k: int, where: Condition | None = None) -> list[tuple[Any, Any]]:
         return _read(self.store.search(self.data.query(turn), k, where=where and where.as_dict()))
@@ -113,6 +132,9 @@ class Ours(Face, ChainCalls):
     def search_many(self, turn: int) -> object:
         return self.store.search_many(self.data.queries).ids
 
+    def search_many_to_arrow(self, turn: int) -> object:
+        return self.store.search_many(self.data.queries).to_arrow()
+
     def similar(self, turn: int) -> object:
         return _read(self.store.similar(self.data.id(turn)))
 
@@ -128,14 +150,11 @@ class Ours(Face, ChainCalls):
     def advise(self, turn: int) -> object:
         return self.store.advise(kinds=["flat", "qgraph"])
 
-    def _file(self, suffix: str) -> Path:
-        return self.folder / f"rows.{suffix}"
-
     def export(self, turn: int, suffix: str) -> None:
-        self.store.export(self._file(suffix))
+        self.store.export(self.file(suffix))
 
     def import_file(self, turn: int, suffix: str) -> None:
-        vstore.import_file(self._spare, self._file(suffix))
+        vstore.import_file(self._spare, self.file(suffix))
 
     def verify(self, turn: int) -> object:
         return self.store.verify()
@@ -154,7 +173,9 @@ class Ours(Face, ChainCalls):
             "STORE": self.path,
             "ID": self.data.id(0),
             "QUERY": ",".join(map(str, self.data.query(0))),
+            "WORDS": self.data.words(0),
             "K": 16,
+            "SIFT": self._spare,
             "NEW": self.folder / "new",
             "COPY": self._spare,
             **{name: self.folder / f"{name}.npy" for name in ("ROWS", "CENTROIDS", "LABELS")},
@@ -171,6 +192,9 @@ class Ours(Face, ChainCalls):
 
     def update(self, turn: int) -> None:
         self.store.update(self.data.id(turn), set={"price": 0.5})
+
+    def update_vector(self, turn: int) -> None:
+        self.store.update(self.data.id(turn), vectors=self.data.query(turn))
 
     def transaction(self, turn: int) -> None:
         with self.store.transaction() as transaction:
@@ -204,6 +228,15 @@ class Ours(Face, ChainCalls):
 
 def _read(hits: vstore.Hits) -> list[tuple[Any, Any]]:
     return [(hit.id, hit.metadata) for hit in hits]
+
+
+def _write_like_sift(folder: Path) -> None:
+    """Files of the shapes that `vstore recall` asks for. Its smoke mode finds its own truth."""
+    rows = Data(Scenario(dim=128), 10_000).vectors
+    folder.mkdir()
+    write_vecs(folder / "sift_base.fvecs", np.tile(rows, (100, 1)))
+    write_vecs(folder / "sift_query.fvecs", rows[::-1] + 0.1)
+    write_vecs(folder / "sift_groundtruth.ivecs", np.tile(np.arange(100), (len(rows), 1)))
 
 
 def arrow_table(data: Data, rows: tuple[Any, Any, Any] | None = None) -> pa.Table:

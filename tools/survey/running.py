@@ -1,144 +1,155 @@
-"""Times one store's calls in a process of its own, while this one watches its memory."""
+"""Takes the stores through a case together, so that they take turns at each call."""
 
-import bisect
-import ctypes
-import gc
-import mmap
-import multiprocessing
-import os
+import math
 import shutil
 import statistics
-import sys
 import time
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, wait
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import wait
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from survey.calls import BUILD, CALLS, CHURN, Call
-from survey.chroma import Chroma
-from survey.data import SCENARIOS, USUAL, Data
-from survey.lance import Lance
-from survey.ours import Ours
-from survey.zvec import Zvec
+from bench.contender import OURS
+from survey import contestant
+from survey.calls import ADD, BUILD, CALLS, CHURN, Call
+from survey.contestant import FACES, Contestant
+from survey.data import SCENARIOS, USUAL
+from survey.figures import TOO_SLOW, Figure
 
-FACES = {"vstore": Ours, "zvec": Zvec, "lancedb": Lance, "chroma": Chroma}
-_SAMPLE_SECONDS = 0.06
-_MOST_TURNS = 300
-_WATCH_SECONDS = 0.005
-# Enough that a build takes the paths of large stores.
+# A store gets no further round of a call that has taken this long.
+_ENOUGH_SECONDS = 0.5
+# Enough that vstore's builds take the paths of large stores.
 _REHEARSED_ROWS = 10_000
-_TELEMETRY = ("LANGSMITH_TRACING", "LANGCHAIN_TRACING_V2", "ANONYMIZED_TELEMETRY")
+_PEERS_REHEARSED_ROWS = 300
+_NEED_NO_INDEX = {"add", "add_bare", "add_table", "export", "import_file", "scan", "to_table"}
 
 
-class Figure(NamedTuple):
-    store: str
+class Case(NamedTuple):
     scenario: str
     rows: int
-    call: str
-    seconds: float
-    # The bytes, commits and processes that it takes at least.
-    needs: dict[str, float]
-    # When the call began and ended, on the clock that all processes share.
-    span: tuple[float, float] = (0, 0)
-    # How far private memory rose.
+    stores: Sequence[str]
+
+
+@dataclass
+class _Tally:
+    """One store's rounds of one call."""
+
+    player: Contestant
+    samples: list[float] = field(default_factory=list)
+    turn: int = 0
     memory: int = 0
+    spent: float = 0.0
+    absence: str = ""
 
 
-def _seconds(work: Callable[[int], object], repeated: bool) -> float | None:
-    """The mean of a sample of turns after the first; None if the store lacks the call."""
-    start = time.perf_counter()
-    if work(0) is NotImplemented:
-        return None
-    first, samples = time.perf_counter() - start, [0.0]
-    if not repeated:
-        return first
-    deadline = time.perf_counter() + _SAMPLE_SECONDS
-    while len(samples) < _MOST_TURNS and (start := time.perf_counter()) < deadline:
-        work(len(samples))
-        samples.append(time.perf_counter() - start)
-    return statistics.mean(samples[1:])
+class Runner:
+    """Keeps each store's process from case to case."""
+
+    def __init__(
+        self, calls: Sequence[Call], limits: Mapping[str, float], scratch: Path, deadline: float
+    ) -> None:
+        self._calls, self._limits, self._folder = calls, limits, scratch / "case"
+        self._players: dict[str, Contestant] = {}
+        # On the monotonic clock. A call that is running then is stopped.
+        self.deadline = deadline
+
+    def close(self) -> None:
+        for player in self._players.values():
+            player.close()
+
+    def run(self, case: Case) -> Iterator[Figure]:
+        for store in case.stores:
+            if store not in self._players or not self._players[store].alive:
+                self._players[store] = Contestant(store)
+                self._rehearse(store, case.scenario)
+        yield from self._run(case, self._calls)
+
+    def _rehearse(self, store: str, scenario: str) -> None:
+        """What a process does once, such as importing and loading kernels, is not a call's cost."""
+        rows = _REHEARSED_ROWS if store == OURS else _PEERS_REHEARSED_ROWS
+        calls = [call._replace(rounds=1) for call in self._calls if call.rehearsed]
+        list(self._run(Case(scenario, rows, [store]), calls))
+
+    def _run(self, case: Case, calls: Sequence[Call]) -> Iterator[Figure]:
+        scenario, rows, stores = case
+        players = [self._players[store] for store in stores if self._players[store].alive]
+        openings = {
+            p: p.begin(contestant.open_case, p.store, scenario, rows, self._folder / p.store)
+            for p in players
+        }
+        wait(openings.values())
+        for player, opening in openings.items():
+            if error := opening.exception():
+                players.remove(player)
+                yield Figure(player.store, scenario, rows, ADD.name, None, absence=_failure(error))
+        for call in _with_needed(calls, scenario, rows):
+            able = [p for p in players if p.alive and hasattr(FACES[p.store], call.method)]
+            for player, figure in self._contest(case, call, able):
+                if call.method == ADD.method and figure.seconds is None:
+                    players.remove(player)
+                yield figure
+        for player in players:
+            with suppress(Exception):
+                player.run(self.deadline, contestant.close_case)
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _contest(
+        self, case: Case, call: Call, players: Sequence[Contestant]
+    ) -> Iterator[tuple[Contestant, Figure]]:
+        """Each store's figure is the median of its rounds."""
+        tallies = [_Tally(player) for player in players]
+        for tally in tallies:
+            if call.indexed and case.rows > FACES[tally.player.store].most_indexed_rows:
+                tally.absence = TOO_SLOW
+        for _ in range(call.rounds):
+            for tally in tallies:
+                if not tally.absence and tally.spent < _ENOUGH_SECONDS:
+                    self._round(call, tally)
+        limit = call.needs.least_time(SCENARIOS[case.scenario], case.rows, self._limits)
+        for tally in tallies:
+            player, recall = tally.player, None
+            if call.method in (BUILD.method, CHURN.method) and not tally.absence:
+                with suppress(Exception):  # The searches that follow report it.
+                    recall = player.run(self.deadline, contestant.tune)
+            if tally.absence or tally.samples:
+                seconds = None if tally.absence else statistics.median_low(tally.samples)
+                place = player.store, case.scenario, case.rows, call.name
+                yield player, Figure(*place, seconds, *limit, tally.memory, recall, tally.absence)
+
+    def _round(self, call: Call, tally: _Tally) -> None:
+        player = tally.player
+        try:
+            player.run(self.deadline, contestant.prepare, call.name)
+            start = time.monotonic()
+            timed = player.run(self.deadline, contestant.sample, call.name, tally.turn)
+        except Exception as error:
+            tally.absence = _failure(error)
+            return
+        tally.spent += time.monotonic() - start if timed else math.inf
+        if timed:
+            seconds, tally.turn = timed
+            tally.samples.append(seconds)
+            tally.memory = max(tally.memory, player.memory)
 
 
-def _with_needed(calls: Sequence[Call], name: str, rows: int) -> list[Call]:
+def _failure(error: BaseException) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
+
+
+def _with_needed(calls: Sequence[Call], scenario: str, rows: int) -> list[Call]:
     """The calls that suit this case, and those that they depend on."""
-    calls = [c for c in calls if rows <= c.most_rows and (c.everywhere or name == USUAL)]
-    methods = {call.method for call in calls}
-    needed = {"add"}
-    if methods - {"add", "add_bare", "add_table", "export", "import_file", "scan", "to_arrow"}:
-        needed |= {"build", "churn"}
+    suited = {
+        call.name: call
+        for call in calls
+        if rows <= call.most_rows and (call.everywhere or scenario == USUAL)
+    }
+    methods = {call.method for call in suited.values()}
+    needed = {ADD.method}
+    if methods - _NEED_NO_INDEX:
+        needed |= {BUILD.method, CHURN.method}
     if any(method.startswith("chain") for method in methods):
         needed.add("chain_add")
-    wanted = [call for call in CALLS if call in calls or call.method in needed]
-    return [call for call in wanted if call is not CHURN or SCENARIOS[name].churned]
-
-
-def _run_case(
-    store: str, name: str, rows: int, calls: Sequence[Call], folder: Path
-) -> Iterator[Figure]:
-    data, calls = Data(SCENARIOS[name], rows), _with_needed(calls, name, rows)
-    _ = data.ids, data.row_bytes, data.queries
-    gc.freeze()
-    folder.mkdir()
-    face = FACES[store](folder, data)
-    for call in calls:
-        if method := getattr(face, call.method, None):
-            face.prepare(call.method, call.arguments)
-            ctypes.CDLL(None).malloc_trim(0)
-            if call.power and rows > _REHEARSED_ROWS:
-                time.sleep(2 * _WATCH_SECONDS)
-            start = time.monotonic()
-            seconds = _seconds(lambda turn, m=method, c=call: m(turn, *c.arguments), call.repeated)
-            if seconds is not None:
-                needs = dict(call.needs(data)) if call.needs else {}
-                yield Figure(
-                    store, name, rows, call.name, seconds, needs, (start, time.monotonic())
-                )
-        if call in (BUILD, CHURN):
-            recall = face.tune()
-            print(f"{store}, {name}, {rows:,}: recall {recall:.3f}", file=sys.stderr)
-    face.close()
-    gc.unfreeze()
-    shutil.rmtree(folder)
-
-
-def _run(
-    store: str, cases: Sequence[tuple[str, int]], names: Sequence[str], scratch: Path
-) -> list[Figure]:
-    calls = [call for call in CALLS if call.name in names]
-    os.environ.update(dict.fromkeys(_TELEMETRY, "false"))
-    warnings.simplefilter("ignore", DeprecationWarning)
-    # What a process does once, such as importing and loading kernels, is not a call's cost.
-    rehearsed = [c for c in calls if c.method not in ("command", "advise", "first_search")]
-    rehearsed = [c for c in rehearsed if c.arguments not in (("jsonl",), ("csv",))]
-    size = _REHEARSED_ROWS if FACES[store] is Ours else 300
-    list(_run_case(store, cases[0][0], size, rehearsed, scratch / f"{store}-rehearsal"))
-    return [
-        figure
-        for name, rows in cases
-        for figure in _run_case(store, name, rows, calls, scratch / f"{store}-{name}-{rows}")
-    ]
-
-
-def _private_bytes(process: int) -> int:
-    _, resident, shared, *_ = Path(f"/proc/{process}/statm").read_text().split()
-    return (int(resident) - int(shared)) * mmap.PAGESIZE
-
-
-def measure(store: str, *arguments: Any) -> list[Figure]:
-    """Takes the arguments of `_run`."""
-    times, sizes = [], []
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        process = pool.submit(os.getpid).result()
-        running = pool.submit(_run, store, *arguments)
-        while not wait([running], _WATCH_SECONDS).done:
-            times.append(time.monotonic())
-            sizes.append(_private_bytes(process))
-
-    def with_memory(figure: Figure) -> Figure:
-        first, stop = (bisect.bisect(times, moment) for moment in figure.span)
-        seen = sizes[max(first - 1, 0) : stop] or [0]
-        return figure._replace(memory=max(seen) - seen[0])
-
-    return list(map(with_memory, running.result()))
+    wanted = [suited.get(c.name, c) for c in CALLS if c.name in suited or c.method in needed]
+    return [c for c in wanted if c.method != CHURN.method or SCENARIOS[scenario].churned]

@@ -124,6 +124,11 @@ class Zvec(Face):
         self.table.update(self.zvec.Doc(str(self.data.id(turn)), fields={"price": 0.5}))
         self.table.flush()
 
+    def update_vector(self, turn: int) -> None:
+        vectors = {"v": self.data.query(turn)}
+        self.table.update(self.zvec.Doc(str(self.data.id(turn)), vectors=vectors))
+        self.table.flush()
+
     def delete(self, turn: int) -> None:
         self.table.delete(str(self.data.id(turn)))
         self.table.flush()
