@@ -8,7 +8,6 @@ import numpy as np
 from vstore.display import html_table
 from vstore.engine.changes import NO_INTS
 from vstore.engine.gathering import (
-    Page,
     RowSource,
     id_buffers_at,
     joined_pages,
@@ -27,6 +26,8 @@ _PURPOSE: Final = "a table in memory"
 _SHOWN_ROWS: Final = 20
 
 VectorColumn = str | Sequence[str] | None
+# Some rows, by their numbers in a source.
+Page = tuple[RowSource, Array]
 
 
 def unpack_tables(

@@ -34,10 +34,6 @@ class RowSource(Protocol):
     def record_at(self, row: int) -> Record: ...
 
 
-# Some rows, by their numbers in a source.
-Page = tuple[RowSource, Array]
-
-
 def page_rows(snapshot: Snapshot) -> int:
     """How many rows of the mean size to read at once."""
     columns = snapshot.filed.columns
@@ -51,7 +47,7 @@ def pages_of(snapshot: Snapshot, rows: Array) -> Iterator[Array]:
     return (rows[start : start + size] for start in range(0, len(rows), size))
 
 
-def joined_pages(pages: Iterable[Page]) -> Iterator[Page]:
+def joined_pages(pages: Iterable[tuple[RowSource, Array]]) -> Iterator[tuple[RowSource, Array]]:
     """Longer pages of the same rows, for a reader that takes them all and works by column."""
     for source, run in groupby(pages, itemgetter(0)):
         rows = np.concatenate([rows for _, rows in run])

@@ -112,7 +112,8 @@ def _read_runs(
 ) -> Generator[Batch, None, None]:
     with _opened(path) as file:
         schema, total = file.schema_arrow, file.metadata.num_rows
-        for groups, done, stop in runs:
+        for groups, start, stop in runs:
+            done = start
             for part in file.iter_batches(size, groups):
                 table = arrow_reading.with_range_index(part, schema, done)
                 batch = arrow_reading.table_batch(table, roles, done)

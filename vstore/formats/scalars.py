@@ -138,8 +138,8 @@ class _Bytes:
         tags = self.bytes.take(starts).astype(np.intp)
         seen = np.flatnonzero(np.bincount(tags))
         kinds = {_KINDS[tag] for tag in seen.tolist()}
-        kind, *others = list(kinds - {NoneType}) or [None]
-        if others or kind is object:
+        kind = next(iter(kinds - {NoneType}), None)
+        if kind is object or kinds - {kind, NoneType}:
             return None
 
         def by_tag(table: Array) -> Array:
