@@ -190,6 +190,36 @@ def test_rows_deleted_at_random_leave_the_searches_as_they_were(tmp_path):
         assert store.evaluate(MANY_UNSEEN).recall >= 0.95
 
 
+@pytest.mark.parametrize("kind", ["qgraph", "ivf_rabitq"])
+@pytest.mark.parametrize(
+    ("metric", "copies", "noise"),
+    [("euclidean", 2, 0), ("cosine", 12, 0), ("dot", 5, 0), ("euclidean", 5, 0.05)],
+)
+def test_copies_of_rows_do_not_flatter_the_index(tmp_path, kind, metric, copies, noise):
+    rows = np.tile(VECTORS[: 30_000 // copies], (copies, 1))
+    rows += np.random.default_rng(0).normal(0, noise, rows.shape)
+    if metric == "dot":
+        rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    with vstore.open(tmp_path, dim=48, metric=metric) as store:
+        store.add(range(len(rows)), rows)
+        truth = store.search_many(UNSEEN).distances
+        store.build(kind, recall=0.9)
+        for k in (1, 10):
+            hits = store.search_many(UNSEEN, k)
+            assert hits.plan.startswith(kind)
+            assert (hits.distances <= truth[:, k - 1 : k]).mean() >= 0.9
+        assert store.evaluate(k=1).recall < store.evaluate(UNSEEN, 1).recall + 0.03
+
+
+def test_rows_with_too_many_copies_to_stand_in_leave_searches_exact(tmp_path):
+    with vstore.open(tmp_path, dim=48) as store:
+        store.add(range(10_000), np.tile(VECTORS[:50], (200, 1)))
+        store.build("ivf_flat")
+        assert "not measured to reach" in store.search(UNSEEN[0]).plan
+        with pytest.raises(vstore.InvalidInputError, match="too many copies"):
+            store.evaluate()
+
+
 def test_queries_beside_a_fixed_effort_are_refused(store):
     with pytest.raises(vstore.InvalidInputError, match="give queries or probes"):
         store.build("ivf_flat", probes=2, queries=UNSEEN)

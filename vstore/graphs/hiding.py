@@ -5,12 +5,12 @@ the query lands, since its neighbours dropped edges for its sake. So a node that
 instead the nearest of the row's neighbours that none of its other edges leads towards.
 """
 
-from collections.abc import Mapping
 from typing import Final, NamedTuple
 
 import numpy as np
 
 from vstore.codes.nodes import GROUP, Target, aim_at_node, new_target, score_nodes
+from vstore.graphs.search import GraphIndex
 from vstore.graphs.walk import Graph, leads_to
 from vstore.kernels.compiler import kernel, routine, step
 from vstore.kernels.pointers import Bytes, Floats, Ints, Longs
@@ -98,11 +98,23 @@ def _replace_edges(graph: Graph, whole: Ints, hidden: Bytes, holes: Longs, count
     close_scratch(scratch)
 
 
-def hide_rows(graph: Graph, facts: Mapping[str, int], rows: Array) -> dict[str, Array]:
+def _has_only(index: GraphIndex, rows: Array) -> Array:
+    """For each base node, whether every row that it stands for is among `rows`."""
+    labels, twins = index.labels, index.twins
+    has_only = np.isin(labels, rows)
+    shared = np.flatnonzero(labels < 0)
+    runs = np.cumsum(twins < 0) - (twins < 0)
+    others = np.bincount(runs, ~np.isin(np.maximum(twins, ~twins), rows))
+    has_only[shared] = others[runs[~labels[shared]]] == 0
+    return has_only
+
+
+def hide_rows(index: GraphIndex, rows: Array) -> dict[str, Array]:
     """New `edges` and `entries`."""
-    base_nodes, hidden = facts["base_nodes"], np.zeros(graph.nodes, bool)
-    hidden[:base_nodes] = np.isin(graph.below[:base_nodes], rows)
-    for _ in range(facts["upper_layers"]):
+    graph, base_nodes = index.graph, index.base_nodes
+    hidden = np.zeros(graph.nodes, bool)
+    hidden[:base_nodes] = _has_only(index, rows)
+    for _ in range(index.upper_layers):
         hidden[base_nodes:] = hidden.take(graph.below[base_nodes:], mode="clip")
     edges, shown = aligned_copy(graph.edges), graph.entries[~hidden[graph.entries]]
     holes = np.flatnonzero(hidden.take(edges, mode="clip"))

@@ -70,8 +70,7 @@ def _index_data(
 
 def without(index: IndexData, rows: Array) -> IndexData:
     """A copy in which no walk meets these rows."""
-    graph = graph_index(index.arrays, index.facts, index.covered).graph
-    hidden = hide_rows(graph, index.facts, rows)
+    hidden = hide_rows(graph_index(index.arrays, index.facts, index.covered), rows)
     return replace(index, arrays={**index.arrays, **hidden})
 
 

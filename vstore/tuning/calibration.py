@@ -7,7 +7,7 @@ is a few of the user's queries, it alone speaks for their kind, so it needs a cu
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Final
 
 import numpy as np
@@ -82,19 +82,21 @@ def _samples(
 ) -> tuple[_Sample, _Sample]:
     size = _graph_sample_size(snapshot) if KINDS[index.kind].effort == "ef_search" else MOST_QUERIES
 
-    def sample(source: Array | int) -> _Sample:
-        trial = Trial.prepare(snapshot, source, max(_STRIDES), workers)
+    k = max(_STRIDES)
+
+    def sample(given: Array | None) -> _Sample:
+        if given is None:
+            trial = Trial.of_rows(snapshot, size, k, workers)
+        else:
+            trial = Trial.of_queries(snapshot, given, k, workers)
         order = np.random.default_rng(0).permutation(len(trial.queries))
         return _Sample(trial, trial.searcher(index, holds_sample), order)
 
     if queries is not None and len(queries) < _FEWEST_TO_TUNE:
-        return sample(size), sample(queries)
-    whole = sample(size if queries is None else queries)
+        return sample(None), sample(queries)
+    whole = sample(queries)
     cut = math.ceil(len(whole.members) * _CONFIRMING_SHARE)
-    tuning, confirming = whole.members[cut:], whole.members[:cut]
-    return _Sample(whole.trial, whole.searcher, tuning), _Sample(
-        whole.trial, whole.searcher, confirming
-    )
+    return replace(whole, members=whole.members[cut:]), replace(whole, members=whole.members[:cut])
 
 
 def _cushioned(recalls: Array) -> float:
@@ -124,6 +126,8 @@ def measure_curve(
     workers.report(_PHASE, 0, len(_STRIDES))
     quiet, curve = Workers(workers.threads), []
     tuning, confirming = _samples(snapshot, index, queries, holds_sample, quiet)
+    if not len(confirming.members):
+        return []
     for done, k in enumerate(_STRIDES, 1):
         rungs = zip(tuning.recalls(k, quiet), confirming.recalls(k, quiet), strict=False)
         for (effort, tuned), (_, confirmed) in rungs:

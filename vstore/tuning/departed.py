@@ -94,13 +94,13 @@ def _hard_queries(
 ) -> tuple[Array, float]:
     """Those that `effort` fails, if any; and how far off their nearest rows are, at the least."""
     quiet = Workers(workers.threads)
-    trial = Trial.prepare(snapshot, _STORED_ROWS, USUAL_K, quiet, departed=departed)
-    if not trial.truth.size:
+    stored = Trial.of_rows(snapshot, _STORED_ROWS, 1, quiet)
+    if not stored.truth.size:
         return departed[:0], 0
-    stored = len(trial.withheld)
-    distance = float(np.quantile(trial.truth[:stored, 0], _NEAR_SHARE))
+    distance = float(np.quantile(stored.truth[:, 0], _NEAR_SHARE))
+    trial = Trial.of_queries(snapshot, departed, USUAL_K, quiet)
     found, _ = trial.searcher(index).many(departed, USUAL_K, effort, quiet)
-    recalls, is_far = trial.recalls(found, slice(stored, None)), trial.truth[stored:, 0] > distance
+    recalls, is_far = trial.recalls(found), trial.truth[:, 0] > distance
     if _falls_short(recalls[~is_far], recall, _FEWEST_NEAR):
         return departed, -math.inf
     return departed[is_far & _falls_short(recalls[is_far], recall, _FEWEST_FAR)], distance

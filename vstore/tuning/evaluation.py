@@ -38,9 +38,12 @@ def evaluate(
     """`route` is without the filter."""
     if queries is None and not snapshot.live:
         raise InvalidInputError("evaluate needs queries or stored rows; the store is empty")
-    trial = Trial.prepare(
-        snapshot, _SAMPLED_ROWS if queries is None else queries, k, workers, where
-    )
+    if queries is None:
+        trial = Trial.of_rows(snapshot, _SAMPLED_ROWS, k, workers, where)
+    else:
+        trial = Trial.of_queries(snapshot, queries, k, workers, where)
+    if not len(trial.queries):
+        raise InvalidInputError("evaluate needs queries: the stored rows have too many copies")
     search = _searcher_like(route.searcher, trial).one
     _, plan = search(trial.queries[0], k, route.effort)  # Keeps compilation out of the timings.
     answers, seconds = [], []

@@ -13,12 +13,16 @@ from vstore.engine.snapshot import Snapshot
 from vstore.filters import Filter
 from vstore.indexes.data import IndexData
 from vstore.indexes.registry import implementation
-from vstore.kernels.found import distances_of
+from vstore.kernels.found import distances_of, rows_of
 from vstore.kernels.workers import Workers
+from vstore.tuning.copies import copies_among
 from vstore.vectors import Array
 
 # Withholding more than one row in this many would leave a different index.
 _ROWS_PER_SAMPLE: Final = 10
+_MOST_COPIES: Final = 100
+# With this share of a sample free of copies, the rest is left out, which saves a second search.
+_ENOUGH_SINGLE: Final = 0.9
 _MIXER: Final = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -39,44 +43,66 @@ def without_rows(snapshot: Snapshot, rows: Array) -> Snapshot:
     return snapshot.with_tail(snapshot.head, Tail(snapshot.tail, [Change(deleted=rows).encode()]))
 
 
+def _nearest(
+    snapshot: Snapshot, where: Filter | None, queries: Array, k: int, workers: Workers
+) -> Array:
+    exact = exact_route(snapshot)
+    exact = exact if where is None else filtered_route(snapshot, exact, where)
+    found: Array = exact.searcher.many(queries, k, 0, workers)[0]
+    return found
+
+
 @dataclass(frozen=True, eq=False)
 class Trial:
     """Stored rows flatter an index as queries, so those that stand in are withheld from it."""
 
-    # As if the withheld rows had been deleted.
+    # As if the sampled rows and their copies had been deleted.
     snapshot: Snapshot
-    withheld: Array
     where: Filter | None
     queries: Array
     # The true distances, shaped (queries, hits).
     truth: Array
+    sampled: Array
+    copies: Array
 
     @classmethod
-    def prepare(
+    def of_queries(
         cls,
         snapshot: Snapshot,
-        queries: Array | int,
+        queries: Array,
         k: int,
         workers: Workers,
         where: Filter | None = None,
-        departed: Array | None = None,
     ) -> "Trial":
-        """`queries` may be a number of stored rows instead, which the `departed` then join."""
-        withheld = NO_INTS
-        if isinstance(queries, int):
-            withheld = sampled_rows(snapshot, queries)
-            queries = np.array([snapshot.vector_at(row) for row in withheld.tolist()], np.float32)
-            queries = queries if departed is None else np.concatenate([queries, departed])
-        snapshot = without_rows(snapshot, withheld)
-        exact = exact_route(snapshot)
-        exact = exact if where is None else filtered_route(snapshot, exact, where)
-        found, _ = exact.searcher.many(queries, k, 0, workers)
-        return cls(snapshot, withheld, where, queries, distances_of(found))
+        snapshot = without_rows(snapshot, NO_INTS)  # For caches of its own.
+        truth = distances_of(_nearest(snapshot, where, queries, k, workers))
+        return cls(snapshot, where, queries, truth, NO_INTS, NO_INTS)
+
+    @classmethod
+    def of_rows(
+        cls, whole: Snapshot, most: int, k: int, workers: Workers, where: Filter | None = None
+    ) -> "Trial":
+        """It has no queries where every row has too many copies to withhold."""
+        sampled = sampled_rows(whole, most)
+        queries = np.array([whole.vector_at(row) for row in sampled.tolist()], np.float32)
+        snapshot = without_rows(whole, sampled)
+        found = _nearest(snapshot, where, queries, max(k, _MOST_COPIES), workers)
+        is_copy = copies_among(distances_of(found), queries, whole.manifest.metric)
+        is_single = ~is_copy.any(axis=1)
+        if is_single.mean() >= _ENOUGH_SINGLE:
+            truth = distances_of(found)[is_single]
+            return cls(snapshot, where, queries[is_single], truth, sampled, NO_INTS)
+        usable = np.flatnonzero(is_copy.sum(axis=1) < _MOST_COPIES)
+        usable = usable[:: 1 + int(is_copy[usable].sum()) * _ROWS_PER_SAMPLE // whole.live]
+        copies = np.unique(rows_of(found[usable])[is_copy[usable]]).astype(np.int64)
+        snapshot, queries = without_rows(snapshot, copies), queries[usable]
+        truth = distances_of(_nearest(snapshot, where, queries, k, workers))
+        return cls(snapshot, where, queries, truth, sampled, copies)
 
     def searcher(self, index: IndexData | None, holds_sample: bool = True, like: Any = None) -> Any:
         """With the delta of the searcher `like`, if that has one."""
-        if index and index.rows and len(self.withheld) and holds_sample:
-            held = self.withheld[self.withheld < index.covered]
+        held = np.union1d(self.sampled, self.copies) if holds_sample else self.copies
+        if index and index.rows and len(held := held[held < index.covered]):
             hide = getattr(implementation(index.kind), "without", None)
             index = hide(index, held) if hide else index
             index = replace(index, rows=index.rows - len(held))
