@@ -8,7 +8,7 @@ import pytest
 from vstore import CorruptionError
 from vstore.indexes import front_sizing
 from vstore.indexes.registry import build_index, implementation
-from vstore.kernels.finish import run_search
+from vstore.kernels.batches import run_search
 from vstore.kernels.found import rows_of
 from vstore.kernels.rows import rows_for
 from vstore.kernels.workers import Workers

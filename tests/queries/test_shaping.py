@@ -139,3 +139,15 @@ def test_pages_of_a_filtered_scan_follow_each_other(corpus):
 def test_a_bad_option_is_explained(line, options, message):
     with pytest.raises(vstore.InvalidInputError, match=message):
         line.search([0, 0], **options)
+
+
+def test_a_long_answer_among_wide_rows_walks_the_graph(tmp_path):
+    rng = np.random.default_rng(0)
+    vectors = (rng.standard_normal((3001, 8)) @ rng.standard_normal((8, 2048))).astype(np.float32)
+    with vstore.open(tmp_path, dim=2048) as store:
+        store.add(range(3000), vectors[:3000])
+        store.build("qgraph", recall=0.95)
+        hits = store.search(vectors[3000], k=400)
+    assert hits.plan.startswith("qgraph index")
+    nearest = np.linalg.norm(vectors[:3000] - vectors[3000], axis=1).argsort()[:400]
+    assert np.isin(nearest, hits.ids).mean() >= 0.95

@@ -16,6 +16,8 @@ from vstore.records import Id
 from vstore.vectors import Array
 
 _SHOWN_HITS = 10
+# Up to this many string ids are quicker to read with the rest of their hits than in bulk.
+_FEW_HITS = 100
 
 
 class Hit(msgspec.Struct, eq=False):
@@ -80,9 +82,11 @@ class Hits(TabularHits, Sequence[Hit]):
     @property
     def ids(self) -> Array:
         """int64, or `str` objects."""
-        if self._snapshot.has_names:
-            return _string_ids(self._found, self._snapshot)
-        return self._found[0]  # type: ignore[no-any-return]
+        if not self._snapshot.has_names:
+            return self._found[0]  # type: ignore[no-any-return]
+        if (count := self._found.shape[1]) <= _FEW_HITS:
+            return np.fromiter(self._columns()[0], object, count)
+        return _string_ids(self._found, self._snapshot)
 
     @property
     def distances(self) -> Array:

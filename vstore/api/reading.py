@@ -28,9 +28,10 @@ from vstore.api.searching import (
 )
 from vstore.api.tables import Scan
 from vstore.engine.gathering import pages_of, records_at
+from vstore.engine.listing import matching_pages
 from vstore.engine.planner import DEFAULT_INDEX
 from vstore.engine.rankers import within
-from vstore.engine.selection import matching_pages, select
+from vstore.engine.selection import select
 from vstore.engine.snapshot import Snapshot
 from vstore.errors import InvalidInputError
 from vstore.kernels.workers import Workers
@@ -149,7 +150,8 @@ class View(Getter):
         except TypeError:
             call = None
         if call:
-            # Threads that search at once slow each other by every object that they both touch.
+            # Repeats the last such call, without the frames of `check_route` and `Searcher.one`.
+            # They are a fortieth of a quick search, and threads contend for what they touch.
             search, rows, index, hits, used_effort, shape, plan = call
             found = _new_array(shape, _INT64)
             if not search(rows, index, query, 1, hits, used_effort, found):

@@ -19,9 +19,10 @@ from vstore.codes.screen import (
 )
 from vstore.codes.shortlist import Shortlist, clear_shortlist, new_shortlists, nth_shortlist, settle
 from vstore.codes.tiles import TILE_QUERIES, TILE_ROWS, tile_sums
+from vstore.kernels.batches import run_search
 from vstore.kernels.compiler import kernel, routine, step
 from vstore.kernels.distances import Query, new_queries, nth_query, read_query
-from vstore.kernels.finish import REFUSED, finish, run_search
+from vstore.kernels.finish import REFUSED, finish
 from vstore.kernels.lanes import Lanes
 from vstore.kernels.pointers import Floats, Longs
 from vstore.kernels.rows import Rows, prefetch_bytes, working_matrix

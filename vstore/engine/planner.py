@@ -43,7 +43,7 @@ def searcher_for(snapshot: Snapshot, index: IndexData | None) -> Any:
 
 
 def _new_searcher(snapshot: Snapshot, index: IndexData | None) -> Any:
-    """The imports load numba, which only searches need."""
+    """The imports load LLVM, which only searches need."""
     vectors, keys = snapshot.filed.pager.searched(snapshot, None if snapshot.residence else index)
     rows = vectors, keys, snapshot.deleted(), snapshot.live
     if snapshot.residence:

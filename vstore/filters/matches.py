@@ -275,7 +275,7 @@ def _overlaps(first: list[Span], second: list[Span]) -> list[Span]:
     shared, i, j = [], 0, 0
     while i < len(first) and j < len(second):
         (a, b), (c, d) = first[i], second[j]
-        if max(a, c) < min(b, d):
-            shared.append((max(a, c), min(b, d)))
+        if a < d and c < b:
+            shared.append((a if a > c else c, b if b < d else d))
         i, j = (i + 1, j) if b < d else (i, j + 1)
     return shared

@@ -36,7 +36,7 @@ def _clause(key: str, body: object, parent: str, depth: int) -> Node:
     place = f"{parent}[{key!r}]"
     if key in ("$and", "$or"):
         branches = enumerate(items_of(body, place))
-        nodes = (parse_filter(branch, f"{place}[{i}]", depth + 1) for i, branch in branches)
+        nodes = [parse_filter(branch, f"{place}[{i}]", depth + 1) for i, branch in branches]
         return combine(And if key == "$and" else Or, nodes)
     if key == "$not":
         return Not(parse_filter(body, place, depth + 1))

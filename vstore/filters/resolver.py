@@ -5,10 +5,10 @@ list, and a comparison with a long string. It narrows those down, and the plain 
 """
 
 from collections.abc import Hashable, Mapping
-from dataclasses import replace
 from typing import Any, Protocol, cast
 
 import numpy as np
+from msgspec.structs import replace
 
 from vstore.filters.evaluator import list_position, row_test
 from vstore.filters.fields import Field, Span, encoded
@@ -38,7 +38,7 @@ def resolve(node: Node, source: Source) -> Match:
         return join([resolve(child, source) for child in node.children], source.doc_count)
     if type(node) is Not:
         return Complement(resolve(node.child, source))
-    certain, doubtful = _look_up(cast("Leaf", node), source)
+    certain, doubtful = _look_up(node, source)  # type: ignore[arg-type]
     if not doubtful:
         return certain
     test = row_test(node)
@@ -52,7 +52,7 @@ def _look_up(leaf: Leaf, source: Source) -> tuple[Match, list[Match]]:
     field = source.field(leaf.path)
     doubtful = _by_position(leaf, source) if len(leaf.path) > 1 else []
     spans: list[Span] = []
-    if isinstance(leaf, OneOf):
+    if type(leaf) is OneOf:
         for key in leaf.keys:
             if type(key) is tuple and key[0] is not bool:
                 doubtful.append(_like_container(leaf.path, key, source))
@@ -60,7 +60,7 @@ def _look_up(leaf: Leaf, source: Source) -> tuple[Match, list[Match]]:
                 doubtful.append(in_spans(field, _equal(field, key)))
             else:
                 spans += _equal(field, key)
-    elif isinstance(leaf, Compare):
+    elif type(leaf) is Compare:
         is_long = _is_long(leaf.bound)
         inclusive = leaf.ordering in ("$gte", "$lte") and not is_long
         above = leaf.ordering in ("$gt", "$gte")
@@ -71,7 +71,7 @@ def _look_up(leaf: Leaf, source: Source) -> tuple[Match, list[Match]]:
                 spans.append((start, right if inclusive else left))
             if is_long:
                 doubtful.append(in_spans(field, [(left, right)]))
-    elif isinstance(leaf, Prefix):
+    elif type(leaf) is Prefix:
         if _is_long(leaf.text):
             doubtful.append(in_spans(field, _equal(field, leaf.text)))
         else:

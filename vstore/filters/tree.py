@@ -1,13 +1,14 @@
 """The parsed form of a filter. Nodes are hashable, free of order, and never changed.
 
-They are not frozen only because that would double the time to parse a filter.
+They are msgspec structs, which are made and hashed far sooner than dataclasses.
 `$eq`, `$ne`, `$nin` and `$all` have no node of their own: they are spelt with `OneOf`.
 """
 
-from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from collections.abc import Hashable
 from datetime import datetime
 from typing import Final, Literal, TypeAlias
+
+from msgspec import Struct
 
 # The steps of a dotted key. The empty path is the row's id.
 Path: TypeAlias = tuple[str, ...]
@@ -16,16 +17,14 @@ ID_PATH: Final[Path] = ()
 Ordering: TypeAlias = Literal["$gt", "$gte", "$lt", "$lte"]
 
 
-@dataclass(slots=True, unsafe_hash=True)
-class OneOf:
+class OneOf(Struct, frozen=True):
     """A value at the path has one of these equality keys."""
 
     path: Path
     keys: frozenset[Hashable]
 
 
-@dataclass(slots=True, unsafe_hash=True)
-class Compare:
+class Compare(Struct, frozen=True):
     """A value at the path is of one of `types`, and stands in this order to the bound."""
 
     path: Path
@@ -34,33 +33,28 @@ class Compare:
     bound: bool | int | float | str | bytes | datetime
 
 
-@dataclass(slots=True, unsafe_hash=True)
-class Prefix:
+class Prefix(Struct, frozen=True):
     """A string at the path starts with the text."""
 
     path: Path
     text: str
 
 
-@dataclass(slots=True, unsafe_hash=True)
-class Exists:
+class Exists(Struct, frozen=True):
     """The path leads to a value, even None."""
 
     path: Path
 
 
-@dataclass(slots=True, unsafe_hash=True)
-class Not:
+class Not(Struct, frozen=True):
     child: "Node"
 
 
-@dataclass(slots=True, unsafe_hash=True)
-class And:
+class And(Struct, frozen=True):
     children: frozenset["Node"]
 
 
-@dataclass(slots=True, unsafe_hash=True)
-class Or:
+class Or(Struct, frozen=True):
     children: frozenset["Node"]
 
 
@@ -70,9 +64,8 @@ EVERYTHING: Final = And(frozenset())
 NOTHING: Final = Or(frozenset())
 
 
-def combine(junction: type[And] | type[Or], nodes: Iterable[Node]) -> Node:
+def combine(junction: type[And] | type[Or], nodes: list[Node]) -> Node:
     """Joins nodes, flattening nested junctions of one sort and unwrapping a lone child."""
-    nodes = list(nodes)
     if len(nodes) == 1:
         return nodes[0]
     children: set[Node] = set()

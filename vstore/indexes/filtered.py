@@ -12,6 +12,7 @@ Otherwise the effort grows, until a scan is cheaper.
 import math
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Final, Protocol
 
 import numpy as np
@@ -19,7 +20,8 @@ import numpy as np
 from vstore.indexes.scan import SCAN
 from vstore.indexes.scanner import SubsetScanner
 from vstore.indexes.survivors import rows_to_meet
-from vstore.kernels.finish import REFUSED, SHORT_MARK, refusal, run_search
+from vstore.kernels.batches import came_short, redo, refusal, run_search
+from vstore.kernels.finish import REFUSED
 from vstore.kernels.found import rows_of
 from vstore.kernels.program import ACCEPT, Program
 from vstore.kernels.structs import Pinned
@@ -96,7 +98,7 @@ class FilteredSearcher:
         if outcome == REFUSED:
             raise refusal(query)
         if outcome:
-            batch, plan = self._retry(query[None], k, effort, used, _ONE_THREAD)
+            batch, plan = self._retry(k, effort, used, _ONE_THREAD, query[None])
             return batch[0], plan
         return found[:, :k], plan
 
@@ -116,9 +118,12 @@ class FilteredSearcher:
 
     def _effort_among(self, matches: float, k: int, effort: int) -> int | None:
         base, method = self._base, self._base.method
-        if method is SCAN or matches <= k * (_CODES_PER_PLACE if base.is_graph else 1):
+        if method is SCAN or matches <= k:
             return None
         dilution = max(base.all_rows / matches, 1)
+        # No beam is narrower than this, which spares a narrow filter the sums below.
+        if base.is_graph and k * dilution * _CODES_PER_PLACE >= matches:
+            return None
         asked = effort or method.default_effort
         if base.is_graph:
             met = rows_to_meet(self._hits_to_meet(k, effort), dilution)
@@ -150,21 +155,15 @@ class FilteredSearcher:
     ) -> tuple[Array, str]:
         hits = self._hits_to_meet(k, effort)
         found = self._run_index(queries, hits, used, workers)[:, :, :k]
-        doubtful = found[:, 1, 0] == SHORT_MARK
+        doubtful = came_short(found)
         if self._base.method.knob and not self._base.is_graph:
             rough = self._run_index(queries, k, used // 2, workers)
-            doubtful |= (rough[:, 1, 0] == SHORT_MARK) | _differ(rough, found)
-        plan = self._index_plan(used)
-        if doubtful.any():
-            again, later = self._retry(queries[doubtful], k, effort, used, workers)
-            if doubtful.all():  # As always where fewer than k rows match.
-                return again, later
-            found[doubtful] = again
-            plan = f"{plan}; for some, {later}"
-        return found, plan
+            doubtful |= came_short(rough) | _differ(rough, found)
+        retry = partial(self._retry, k, effort, used, workers)
+        return redo(found, self._index_plan(used), queries, doubtful, retry)
 
     def _retry(
-        self, queries: Array, k: int, effort: int, used: int, workers: Workers
+        self, k: int, effort: int, used: int, workers: Workers, queries: Array
     ) -> tuple[Array, str]:
         used *= _BEAM_GROWTH if self._base.is_graph else 2
         if used and self._beats_scan(used, self._subset.size * _RETRY_SHARE):

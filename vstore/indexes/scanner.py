@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, Final
 import numpy as np
 
 from vstore.indexes.subset import search_codes, search_vectors, to_nodes
-from vstore.kernels.finish import REFUSED, SHORT_MARK, refusal
+from vstore.kernels.batches import came_short, redo, refusal, run_slices
+from vstore.kernels.finish import REFUSED
 from vstore.kernels.workers import Workers
 from vstore.vectors import Array
 
@@ -24,7 +25,9 @@ _SORT_AFTER: Final = 4
 _GRAPH_BATCH: Final = 8
 # More stored vectors than this are read in the order of their file.
 _FEW_ROWS: Final = 256
-_ROWS_PER_SLICE: Final = 2**16
+
+# A kernel, its arguments before the queries, and its plan.
+_Call = tuple[Callable[..., int], tuple[Any, ...], str]
 
 
 class SubsetScanner:
@@ -59,8 +62,7 @@ class SubsetScanner:
         beam = effort or self._base.method.default_effort
         return max(_RANKED_PER_PLACE * beam, _RANKED_PER_HIT * k)
 
-    def _call(self, width: int, queries: int) -> tuple[Callable[..., int], tuple[Any, ...], str]:
-        """A kernel, its arguments before the queries, and its plan."""
+    def _call(self, width: int, queries: int) -> _Call:
         base, numbers, size = self._base, self._numbers, len(self._numbers)
         if not base.is_graph or size <= width or width > _MOST_RANKED:
             if size > _FEW_ROWS and not self._in_order:
@@ -83,16 +85,14 @@ class SubsetScanner:
 
     def _run(self, queries: Array, hits: int, width: int, workers: Workers) -> tuple[Array, str]:
         search, arguments, plan = self._call(width, len(queries))
-        found = np.empty((len(queries), 2, hits), np.int64)
 
-        def run(start: int, stop: int) -> None:
-            part = queries[start:stop]
-            if search(*arguments, part, len(part), hits, found[start:stop]) == REFUSED:
-                raise refusal(queries)
+        def run(part: Array, found: Array) -> int:
+            return search(*arguments, part, len(part), hits, found)
 
-        workers.run(run, len(queries), 1 + _ROWS_PER_SLICE // (len(self._numbers) + 1))
-        short = np.flatnonzero(found[:, 1, :1] == SHORT_MARK)
-        if len(short) and search is not search_vectors.unchecked:
-            found[short], later = self._run(queries[short], hits, width * _RANKING_GROWTH, workers)
-            plan = later if len(short) == len(queries) else plan
-        return found, plan
+        def widen(short: Array) -> tuple[Array, str]:
+            return self._run(short, hits, width * _RANKING_GROWTH, workers)
+
+        found = run_slices(run, queries, hits, len(self._numbers), workers)
+        if search is search_vectors.unchecked:
+            return found, plan
+        return redo(found, plan, queries, came_short(found), widen)

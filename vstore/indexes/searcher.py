@@ -1,6 +1,7 @@
 """Answers queries on one fixed set of rows: picks the index or a scan, and never comes up short."""
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -14,7 +15,8 @@ from vstore.indexes.registry import implementation
 from vstore.indexes.scan import SCAN, allowed_rows, search_in_chunks
 from vstore.indexes.subset import RowCodes, nodes_by_row, search_vectors
 from vstore.indexes.survivors import among_dead, rows_to_meet
-from vstore.kernels.finish import REFUSED, SHORT_MARK, refusal, run_search
+from vstore.kernels.batches import came_short, redo, refusal, run_search
+from vstore.kernels.finish import REFUSED
 from vstore.kernels.program import Program
 from vstore.kernels.rows import rows_for, with_program
 from vstore.kernels.structs import Pinned, pin
@@ -147,15 +149,8 @@ class Searcher:
         method, hits, used_effort, plan = self._first_route(k, effort)
         if len(self._calls) >= _REMEMBERED_ROUTES:
             self._calls.clear()
-        call = (
-            self._kernel(method, hits),
-            self.pinned,
-            method.index,
-            hits,
-            used_effort,
-            (2, hits),
-            plan,
-        )
+        search = self._kernel(method, hits)
+        call = search, self.pinned, method.index, hits, used_effort, (2, hits), plan
         self._calls[k, effort] = call
         return call
 
@@ -210,23 +205,12 @@ class Searcher:
         if method is SCAN and self.repays_coding(len(queries), self._matches):
             return search_in_chunks(self._rows, None, queries, hits, workers), plan
         cost = self.cost(method, effort) + self.newer_rows
-        found = run_search(
-            self._kernel(method, hits),
-            self.pinned,
-            method.index,
-            queries,
-            hits,
-            effort,
-            cost,
-            workers,
-        )
-        short = np.flatnonzero(found[:, 1, :1] == SHORT_MARK)
-        if len(short):
-            found[short], retry_plan = self._retry(route, queries[short], workers)
-            plan = retry_plan if len(short) == len(queries) else f"{plan}; for some, {retry_plan}"
-        return found, plan
+        search = self._kernel(method, hits)
+        found = run_search(search, self.pinned, method.index, queries, hits, effort, cost, workers)
+        retry = partial(self._retry, route, workers)
+        return redo(found, plan, queries, came_short(found), retry)
 
-    def _retry(self, route: _Route, queries: Array, workers: Workers) -> tuple[Array, str]:
+    def _retry(self, route: _Route, workers: Workers, queries: Array) -> tuple[Array, str]:
         method, hits, effort, _ = route
         if effort >= method.most_effort:
             return self._follow(self._scan_route(hits), queries, workers)
