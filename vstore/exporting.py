@@ -15,7 +15,7 @@ from vstore.api.options import check_filter
 from vstore.api.reading import View, Where
 from vstore.engine.changes import NO_INTS
 from vstore.engine.gathering import id_buffers_at, metadata_at, vectors_at
-from vstore.engine.selection import matching_pages
+from vstore.engine.listing import matching_pages
 from vstore.engine.snapshot import Snapshot
 from vstore.errors import InvalidInputError
 from vstore.formats.batches import Contents, Page, Settings

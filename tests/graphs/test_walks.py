@@ -8,7 +8,7 @@ import pytest
 from vstore.codes import sizing
 from vstore.indexes import hnsw, qgraph
 from vstore.indexes.graph import method
-from vstore.kernels.finish import run_search
+from vstore.kernels.batches import run_search
 from vstore.kernels.found import distances_of, rows_of
 from vstore.kernels.rows import rows_for
 from vstore.kernels.workers import Workers

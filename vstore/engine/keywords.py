@@ -169,7 +169,7 @@ class Keywords:
 
     def best(self, where: Filter | None, k: int) -> tuple[Array, Array]:
         """The hits as `kernels.found` describes, without distances; and their scores."""
-        from vstore.kernels.rows import with_program  # Loads numba, which only searches need.
+        from vstore.kernels.rows import with_program  # Loads LLVM, which only searches need.
         from vstore.text import bm25
 
         k = min(k, self._postings)

@@ -18,7 +18,7 @@ from vstore.indexes.method import Method
 from vstore.indexes.scan import SCAN, allowed_rows
 from vstore.indexes.searcher import Searcher
 from vstore.indexes.survivors import rows_to_meet
-from vstore.kernels.finish import refusal
+from vstore.kernels.batches import refusal
 from vstore.kernels.topk import NO_ROW
 from vstore.kernels.workers import Workers
 from vstore.metrics import MAX_MAGNITUDE

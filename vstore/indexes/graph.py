@@ -19,8 +19,10 @@ from vstore.kernels.workers import Workers
 from vstore.vectors import Array, Vectors
 
 DEFAULT_WIDTH: Final = 40
-# A place in the beam takes about as long as reading this many stored rows.
-_PLACE_COST: Final = 12
+# A place in the beam takes about as long as reading this many codes in order, and one stored row.
+_CODES_PER_PLACE: Final = 96
+# Short rows take longer than their bytes say, so it never costs more than this many of them.
+_MOST_PLACE_COST: Final = 12
 # A new key shifts those behind it, so each this many places add as much again.
 _SLOWING_WIDTH: Final = 8192
 
@@ -75,6 +77,7 @@ def without(index: IndexData, rows: Array) -> IndexData:
 
 
 def method(index: IndexData, vectors: Vectors) -> Method:
+    code_share = index.arrays["codes"].shape[1] / (vectors.dim * vectors.filed.itemsize)
     return Method(
         index.kind,
         search,
@@ -83,6 +86,6 @@ def method(index: IndexData, vectors: Vectors) -> Method:
         default_effort=index.parameters["ef_search"],
         most_effort=index.facts["base_nodes"],
         least_effort=lambda k: k,
-        effort_cost=_PLACE_COST,
+        effort_cost=min(1 + _CODES_PER_PLACE * code_share, _MOST_PLACE_COST),
         slowing_effort=_SLOWING_WIDTH,
     )

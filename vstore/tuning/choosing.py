@@ -94,7 +94,7 @@ def _seconds_to_search(snapshot: Snapshot, built: Built, recall: float) -> float
 
 def _surveyed(snapshot: Snapshot, graph: _Option, workers: Workers) -> tuple[_Option, bool]:
     """The graph with its settings, and whether its rows form crowds or islands."""
-    from vstore.graphs.survey import is_hard_to_walk, survey  # These load numba.
+    from vstore.graphs.survey import is_hard_to_walk, survey  # These load LLVM.
     from vstore.kernels.rows import rows_for
 
     rows = rows_for(snapshot.vectors(checked=True))

@@ -17,8 +17,8 @@ from vstore.engine import edits
 from vstore.engine.changes import Ids
 from vstore.engine.draft import Draft
 from vstore.engine.edits import MetadataEdit
+from vstore.engine.listing import next_rows
 from vstore.engine.rankers import ByDistance
-from vstore.engine.selection import next_rows
 from vstore.engine.snapshot import Snapshot
 from vstore.errors import DuplicateIdError, InvalidInputError
 from vstore.filters import Filter
