@@ -8,13 +8,12 @@ overlaps those waits, and packs what it finds as msgpack:
 It gives nil for a string that it may not read: one in the tail, revised, or not yet checked.
 """
 
-from typing import Any, Final, NamedTuple
+from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 import msgspec
 import numpy as np
 
 from vstore.engine.bitmaps import EMPTY
-from vstore.engine.generation import Generation
 from vstore.kernels.compiler import brief_kernel, routine, step
 from vstore.kernels.lanes import load, load_first, store
 from vstore.kernels.pointers import Bytes, Longs, prefetch
@@ -23,6 +22,9 @@ from vstore.kernels.structs import pin
 from vstore.kernels.topk import ROW_BITS, row_of
 from vstore.storage.columns import RUN_BITS, WHOLE_RUN
 from vstore.vectors import Array
+
+if TYPE_CHECKING:  # The kernel is compiled again when a module that it imports changes.
+    from vstore.engine.generation import Generation
 
 _FOUR_COLUMNS: Final = 0x94
 _NIL, _BIN32, _FLOAT32, _INT64, _STR32, _ARRAY32 = 0xC0, 0xC6, 0xCA, 0xD3, 0xDB, 0xDD
@@ -121,13 +123,13 @@ def _pack(filed: _Filed, found: Longs, k: int, packed: Bytes) -> int:
     return _put_strings(packed, at, _BIN32, filed.metadata, hits, k)
 
 
-def _strings(filed: Generation, name: str, outdated: Array) -> _Strings:
+def _strings(filed: "Generation", name: str, outdated: Array) -> _Strings:
     data, ends, checked = filed.strings[name].arrays()
     return _Strings(data, len(data), ends, checked, filed.rows, outdated, len(outdated))
 
 
 class HitColumns:
-    def __init__(self, filed: Generation, has_names: bool) -> None:
+    def __init__(self, filed: "Generation", has_names: bool) -> None:
         names = _strings(filed, "names", EMPTY)
         self._filed = pin(_Filed(has_names, names, _strings(filed, "metadata", filed.revised())))
         self._pack = _pack.unchecked

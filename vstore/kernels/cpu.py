@@ -10,10 +10,16 @@ from llvmlite import binding as llvm
 
 Family = Literal["avx512", "avx2", "neon", "portable"]
 
+
+def _host_features() -> str:
+    try:
+        return llvm.get_host_cpu_features().flatten()
+    except RuntimeError:  # LLVM cannot list them on every system, and then goes by the CPU's name.
+        return ""
+
+
 _name = os.environ.get("NUMBA_CPU_NAME", llvm.get_host_cpu_name())
-_listed = os.environ.get(
-    "NUMBA_CPU_FEATURES", "" if _name == "generic" else llvm.get_host_cpu_features().flatten()
-)
+_listed = os.environ.get("NUMBA_CPU_FEATURES", "" if _name == "generic" else _host_features())
 # All that machine code depends on, beside its source.
 TARGET: Final = (llvm.get_process_triple(), _name, _listed, llvm.llvm_version_info)
 FEATURES: Final = frozenset(name[1:] for name in _listed.split(",") if name.startswith("+"))
