@@ -3,7 +3,7 @@
 import logging
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from functools import partial
@@ -14,8 +14,8 @@ from vstore import formats
 from vstore.api.options import check_filter
 from vstore.api.reading import View, Where
 from vstore.engine.changes import NO_INTS
-from vstore.engine.gathering import id_buffers_at, metadata_at, vectors_at
-from vstore.engine.listing import matching_pages
+from vstore.engine.gathering import id_buffers_at, metadata_at, page_rows, vectors_at
+from vstore.engine.listing import matching_pages, next_rows
 from vstore.engine.snapshot import Snapshot
 from vstore.errors import InvalidInputError
 from vstore.formats.batches import Contents, Page, Settings
@@ -42,10 +42,15 @@ def export_view(
     snapshot, compiled = view._current(), check_filter(where)
     furthest = -1
 
+    def pages() -> Iterable[Array]:
+        if rows > page_rows(snapshot):
+            return matching_pages(snapshot, compiled)
+        return [next_rows(snapshot, compiled, 0, rows) if rows else NO_INTS]
+
     def read(columns: Callable[[Snapshot, Array], Any], reported: bool = True) -> Iterator[Any]:
         nonlocal furthest
         done = 0
-        for page in matching_pages(snapshot, compiled) if rows else [NO_INTS]:
+        for page in pages():
             yield columns(snapshot, page)
             done += len(page)
             if report and reported and done > furthest:  # A format may start again.

@@ -53,7 +53,7 @@ def test_a_call_that_fails_does_not_end_the_run(tmp_path):
     with closing(Runner(calls, limits, tmp_path, math.inf)) as runner:
         figures = runner.run(Case("usual", 100, ["vstore"]))
         assert next(figures).call == "add"
-        (tmp_path / "case/rows.npy").mkdir()
+        (next(tmp_path.iterdir()) / "rows.npy").mkdir()
         failed, passed = figures
     assert (failed.seconds, failed.absence.split(":")[0]) == (None, "IsADirectoryError")
     assert passed.seconds > 0

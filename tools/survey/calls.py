@@ -64,6 +64,8 @@ _SLOW: dict[str, Any] = {"most_rows": 100_000}
 _TINY: dict[str, Any] = {"most_rows": 1000}
 _ONCE: dict[str, Any] = {"rounds": 1}
 _ALL: dict[str, Any] = {"everywhere": True}
+# A sample is thinned to this many rows.
+_FITS = products(HYPERPLANES, 8192)
 # Each code has HYPERPLANES bits, or four times as many.
 _CODE_SCANS = reads(0.04 * CODE_QUERIES), reads(0.15 * CODE_QUERIES)
 
@@ -138,15 +140,15 @@ _LIBRARY = (
     _train("RaBitQKMeans", **_SLOW),
     _train("QGKMeans", **_SLOW),
     _whole("KMeans.assign", products(CENTROIDS), "assign"),
-    *(
-        _call(f"sketches.{name}", hits(HYPERPLANES), "model", name, power=int(is_fitted))
-        for is_fitted, names in enumerate([("gaussian", "qr", "hadamard"), ("pca", "hyperplanes")])
-        for name in names
-    ),
+    _call("sketches.gaussian", hits(HYPERPLANES), "model", "gaussian"),
+    _call("sketches.qr", products(HYPERPLANES, HYPERPLANES), "model", "qr"),
+    _call("sketches.hadamard", hits(HYPERPLANES), "model", "hadamard"),
+    _whole("sketches.pca", _FITS, "model", "pca"),
+    _whole("sketches.hyperplanes", hits(2 * HYPERPLANES), "model", "hyperplanes"),
     _whole("a model's values", reads(2), "sketch_values"),
     _whole("bitsketch", reads(vectors_only=True), "sketch_bits"),
     _whole(f"hamming, {CODE_QUERIES} codes", _CODE_SCANS[0], "sketch_hamming"),
-    _whole("QuantSketch", hits(HYPERPLANES), "sketch_fit"),
+    _whole("QuantSketch", _FITS, "sketch_fit"),
     _whole("QuantSketch.encode", reads(vectors_only=True), "sketch_encode"),
     _whole("QuantSketch.decode", reads(), "sketch_decode"),
     _whole(f"QuantSketch.distances, {CODE_QUERIES}", _CODE_SCANS[1], "sketch_distances"),

@@ -46,7 +46,7 @@ class Contestant:
         while not wait([running], _WATCH_SECONDS).done:
             if time.monotonic() > deadline:
                 self.close()
-                raise TimeoutError("the survey's time ran out")
+                raise TimeoutError("it took too long, and left this case")
             peak = max(peak, self._private_bytes())
         self.memory = peak - before
         self.alive = not isinstance(running.exception(), BrokenExecutor)
@@ -80,7 +80,7 @@ def open_case(store: str, scenario: str, rows: int, folder: Path) -> None:
     data = Data(SCENARIOS[scenario], rows)
     _ = data.ids, data.vectors, data.metadata, data.queries
     gc.freeze()
-    folder.mkdir(parents=True)
+    folder.mkdir()
     _faces[:] = [FACES[store](folder, data)]
 
 

@@ -1,7 +1,7 @@
 """What this machine allows: its memory, arithmetic and disk, and Python. And what calls need."""
 
+import math
 import os
-import statistics
 import subprocess
 import sys
 from collections import deque
@@ -63,9 +63,9 @@ def hits(count: int) -> Needs:
     return copies + _needs(CALL, lambda _, rows: min(count, rows))
 
 
-def products(count: int) -> Needs:
+def products(count: int, most_rows: float = math.inf) -> Needs:
     """Of every row with some vectors. Codes and pruning may take less."""
-    return _needs(MATMUL, lambda scenario, rows: count * rows * scenario.dim)
+    return _needs(MATMUL, lambda scenario, rows: count * min(rows, most_rows) * scenario.dim)
 
 
 def measure_limits(scratch: Path) -> dict[str, float]:
@@ -87,15 +87,15 @@ def measure_limits(scratch: Path) -> dict[str, float]:
         with database.begin(write=True) as transaction:
             transaction.put(b"key", os.urandom(512))
 
-    def median(work: Callable[[], object], repeats: int) -> float:
-        return statistics.median(timed(work)[1] for _ in range(repeats))
+    def least(work: Callable[[], object], repeats: int) -> float:
+        return min(timed(work)[1] for _ in range(repeats))
 
     with lmdb.open(str(scratch / "lmdb")) as database:
         return {
-            MEMORY: median(block.max, 5) / _BYTES,
-            MATMUL: median(lambda: square @ square, 5) / _SIDE**3,
-            CALL: median(lambda: deque(map(row, range(_CALLS)), 0), 5) / _CALLS,
-            DISK: median(write, 3) / _BYTES,
-            COMMIT: median(commit, 100),
-            PROCESS: median(lambda: subprocess.run([sys.executable, "-c", ""], check=True), 7),
+            MEMORY: least(block.max, 5) / _BYTES,
+            MATMUL: least(lambda: square @ square, 5) / _SIDE**3,
+            CALL: least(lambda: deque(map(row, range(_CALLS)), 0), 5) / _CALLS,
+            DISK: least(write, 3) / _BYTES,
+            COMMIT: least(commit, 100),
+            PROCESS: least(lambda: subprocess.run([sys.executable, "-c", ""], check=True), 7),
         }

@@ -3,6 +3,7 @@
 import math
 import shutil
 import statistics
+import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import wait
@@ -20,10 +21,22 @@ from survey.figures import TOO_SLOW, Figure
 
 # A store gets no further round of a call that has taken this long.
 _ENOUGH_SECONDS = 0.5
+# A peer that takes longer over one call leaves the case, so that the rest have time for it.
+_PATIENCE_SECONDS = 210
 # Enough that vstore's builds take the paths of large stores.
 _REHEARSED_ROWS = 10_000
 _PEERS_REHEARSED_ROWS = 300
-_NEED_NO_INDEX = {"add", "add_bare", "add_table", "export", "import_file", "scan", "to_table"}
+_NEED_NO_INDEX = (
+    "add",
+    "export",
+    "import",
+    "scan",
+    "to_table",
+    "train",
+    "assign",
+    "model",
+    "sketch",
+)
 
 
 class Case(NamedTuple):
@@ -50,7 +63,7 @@ class Runner:
     def __init__(
         self, calls: Sequence[Call], limits: Mapping[str, float], scratch: Path, deadline: float
     ) -> None:
-        self._calls, self._limits, self._folder = calls, limits, scratch / "case"
+        self._calls, self._limits, self._scratch = calls, limits, scratch
         self._players: dict[str, Contestant] = {}
         # On the monotonic clock. A call that is running then is stopped.
         self.deadline = deadline
@@ -75,8 +88,10 @@ class Runner:
     def _run(self, case: Case, calls: Sequence[Call]) -> Iterator[Figure]:
         scenario, rows, stores = case
         players = [self._players[store] for store in stores if self._players[store].alive]
+        # Chroma remembers a path, so none is used twice.
+        folder = Path(tempfile.mkdtemp(dir=self._scratch))
         openings = {
-            p: p.begin(contestant.open_case, p.store, scenario, rows, self._folder / p.store)
+            p: p.begin(contestant.open_case, p.store, scenario, rows, folder / p.store)
             for p in players
         }
         wait(openings.values())
@@ -93,7 +108,7 @@ class Runner:
         for player in players:
             with suppress(Exception):
                 player.run(self.deadline, contestant.close_case)
-        shutil.rmtree(self._folder, ignore_errors=True)
+        shutil.rmtree(folder, ignore_errors=True)
 
     def _contest(
         self, case: Case, call: Call, players: Sequence[Contestant]
@@ -123,7 +138,9 @@ class Runner:
         try:
             player.run(self.deadline, contestant.prepare, call.name)
             start = time.monotonic()
-            timed = player.run(self.deadline, contestant.sample, call.name, tally.turn)
+            patience = math.inf if player.store == OURS else _PATIENCE_SECONDS
+            deadline = min(self.deadline, start + patience)
+            timed = player.run(deadline, contestant.sample, call.name, tally.turn)
         except Exception as error:
             tally.absence = _failure(error)
             return
@@ -147,7 +164,7 @@ def _with_needed(calls: Sequence[Call], scenario: str, rows: int) -> list[Call]:
     }
     methods = {call.method for call in suited.values()}
     needed = {ADD.method}
-    if methods - _NEED_NO_INDEX:
+    if not all(method.startswith(_NEED_NO_INDEX) for method in methods):
         needed |= {BUILD.method, CHURN.method}
     if any(method.startswith("chain") for method in methods):
         needed.add("chain_add")

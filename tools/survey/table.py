@@ -57,6 +57,7 @@ def report(figures: Sequence[Figure], notes: Iterable[str] = ()) -> str:
 
 
 def shown(seconds: float) -> str:
+    seconds = float(f"{seconds:.2g}")
     units = (("s", 1), ("ms", 1e3), ("µs", 1e6), ("ns", 1e9))
     unit, scale = next((u, s) for u, s in units if seconds * s >= 1 or u == "ns")
     return f"{_rounded(seconds * scale)} {unit}"

@@ -56,11 +56,17 @@ def _write(path: Path, fields: Fields, tables: Iterable[Any]) -> None:
         parquet.ParquetWriter(path, first.schema, **options) as writer,
         ThreadPoolExecutor(1, "vstore-writer") as behind,
     ):
-        writing = behind.submit(writer.write_table, first)
-        for group in groups:
+        # Each group is written while the next is made. A short one is the last.
+        writing = None
+        for group in chain([first], groups):
+            if writing:
+                writing.result()
+            if group.nbytes < BATCH_BYTES:
+                writer.write_table(group)
+            else:
+                writing = behind.submit(writer.write_table, group)
+        if writing:
             writing.result()
-            writing = behind.submit(writer.write_table, group)
-        writing.result()
 
 
 def _row_groups(tables: Iterable[Any]) -> Iterator[Any]:
