@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from survey.data import CENTROIDS, CODE_QUERIES, HYPERPLANES, ITERATIONS, QUERIES
+from survey.face import VECTORS, WORDS
 from survey.limits import Needs, commits, hits, process, products, reads, writes
 
 
@@ -22,8 +23,8 @@ class Call(NamedTuple):
     most_rows: float = math.inf
     # The power of the rows with which its job grows.
     power: int = 0
-    # Whether it makes or uses the vector index.
-    indexed: bool = False
+    # Those that it makes or uses.
+    indexes: tuple[str, ...] = ()
     rehearsed: bool = True
 
 
@@ -32,7 +33,7 @@ def _call(name: str, needs: Needs, method: str, *arguments: Any, **options: Any)
 
 
 def _search(name: str, count: int, method: str, *arguments: Any, **options: Any) -> Call:
-    return _call(name, hits(count), method, *arguments, indexed=True, **options)
+    return _call(name, hits(count), method, *arguments, **{"indexes": (VECTORS,), **options})
 
 
 def _whole(name: str, needs: Needs, method: str, *arguments: Any, **options: Any) -> Call:
@@ -70,7 +71,7 @@ _FITS = products(HYPERPLANES, 8192)
 _CODE_SCANS = reads(0.04 * CODE_QUERIES), reads(0.15 * CODE_QUERIES)
 
 ADD = _whole("add", writes(), "add", **_ONCE, **_ALL)
-BUILD = _whole("build", reads() + writes(0.5), "build", indexed=True, **_ONCE, **_ALL)
+BUILD = _whole("build", reads() + writes(0.5), "build", indexes=(VECTORS,), **_ONCE, **_ALL)
 CHURN = _whole("churn", writes(), "churn", **_ONCE, **_ALL)
 
 _LOADS = (
@@ -116,15 +117,15 @@ _SEARCHES = (
     _search(f"search_many, {QUERIES}", 10 * QUERIES, "search_many", **_ALL),
     _search("search_many to Arrow", 10 * QUERIES, "search_many_to_arrow"),
     _search("similar", 10, "similar"),
-    _call("search_text", hits(10), "search_text", power=1),
-    _search("search_hybrid", 10, "search_hybrid", power=1),
+    _call("search_text", hits(10), "search_text", power=1, indexes=(WORDS,)),
+    _search("search_hybrid", 10, "search_hybrid", power=1, indexes=(VECTORS, WORDS)),
     _whole("evaluate", products(QUERIES), "evaluate"),
     _whole("advise, two kinds", writes(), "advise", rehearsed=False, **_SLOW),
 )
 _FILES = (
     *_files("npy", "npy", 0.8),
-    *_files("fvecs", "fvecs", 0.8),
-    *_files("fbin", "fbin", 0.8),
+    *_files("fvecs", "fvecs", 0.8, **_SLOW),
+    *_files("fbin", "fbin", 0.8, **_SLOW),
     *_files("Parquet", "parquet", 1),
     *_files("JSONL", "jsonl", 3, **_SLOW),
     *_files("CSV", "csv", 3, **_SLOW),
@@ -192,7 +193,7 @@ _LANGCHAIN = (
 )
 _WRITES = (
     _call("upsert, 1", commits, "upsert", 1, **_ALL),
-    _call("upsert, 1, then a filtered search", commits, "write_then_search", indexed=True),
+    _call("upsert, 1, then a filtered search", commits, "write_then_search", indexes=(VECTORS,)),
     _call("update, 1", commits, "update"),
     _call("update, 1 vector", commits, "update_vector"),
     _call("transaction of 10 upserts", commits, "transaction"),
@@ -201,9 +202,9 @@ _WRITES = (
     _call("delete, 1", commits, "delete"),
     _whole("update, 10% by filter", writes(0.02), "update_where", **_ONCE, **_ALL),
     _search("search, after that update", 10, "search", 10),
-    _whole("maintain", commits, "maintain", **_ONCE),
+    _whole("maintain", writes(0.5), "maintain", **_ONCE),
     _whole("delete, 10% by filter", commits, "delete_where", **_ONCE),
-    _whole("compact", writes(), "compact", indexed=True, **_ONCE),
+    _whole("compact", writes(), "compact", indexes=(VECTORS,), **_ONCE),
     _whole("rebuild", BUILD.needs, "rebuild", **_ONCE, **_SLOW),
     _whole("drop_index", commits, "drop_index", **_ONCE),
 )

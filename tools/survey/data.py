@@ -17,6 +17,7 @@ _SENTENCE_WORDS = 8
 _WORD_LETTERS = 6
 # An id, and the fields but for the text.
 _OTHER_BYTES = 48
+_TRUTHS = 100
 _POOL = 20_000
 
 
@@ -124,13 +125,13 @@ class Data:
     @cached_property
     def truth(self) -> list[set[str]]:
         """The ten nearest ids of some queries, as text."""
-        base, queries = self.vectors.astype(np.float32, copy=False), self.queries[:40]
+        base, queries = self.vectors.astype(np.float32, copy=False), self.queries[:_TRUTHS]
         distances, squares = -queries @ base.T, np.einsum("ij,ij->i", base, base)
         if self.scenario.metric == "euclidean":
             distances += squares / 2
         elif self.scenario.metric == "cosine":
             distances /= np.sqrt(squares)
-        nearest = distances.argpartition(10, axis=1)[:, :10].tolist()
+        nearest = (each.argpartition(10)[:10].tolist() for each in distances)
         return [{str(self.ids[row]) for row in rows} for rows in nearest]
 
     def query(self, turn: int) -> np.ndarray:

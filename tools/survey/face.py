@@ -4,11 +4,11 @@ Searches read each hit's id and metadata. A filter is new on each turn. A write 
 the store can make it so.
 """
 
-import math
 import subprocess
 import sys
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -16,13 +16,14 @@ from bench.stores import RECALL, Condition
 from survey.data import TENANTS, Data
 
 CHURN_COMMITS = 20
+VECTORS, WORDS = "vectors", "words"
 
 
 class Face:
     # The values of the search's knob, of which the least that reaches the recall is used.
     efforts: tuple[int, ...] = ()
-    # Beyond these, it builds no vector index and makes no call that needs one.
-    most_indexed_rows = math.inf
+    # Beyond these rows it does without an index that it builds slowly, and the calls that need it.
+    most_rows: ClassVar[Mapping[str, int]] = {}
 
     def __init__(self, folder: Path, data: Data) -> None:
         self.folder, self.data, self.scenario = folder, data, data.scenario

@@ -4,7 +4,8 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
-TOO_SLOW = "too slow"
+# The start of an absence that is no failure.
+TOO_SLOW = "takes too long to index the "
 
 
 class Figure(NamedTuple):

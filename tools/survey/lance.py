@@ -1,6 +1,6 @@
 """LanceDB's face. As in vstore, `add` indexes every field and the words of the text."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import pyarrow as pa
 from pyarrow import json as arrow_json
@@ -8,7 +8,7 @@ from pyarrow import parquet
 
 from bench import stores
 from bench.stores import Condition
-from survey.face import Face, days
+from survey.face import VECTORS, Face, days
 from survey.ours import Ours, arrow_table
 from vstore.storage.files import sync
 
@@ -18,7 +18,7 @@ _SPARE = "spare"
 
 class Lance(Face):
     efforts = stores.Lance.efforts
-    most_indexed_rows = 100_000
+    most_rows: ClassVar = {VECTORS: 100_000}
 
     def __init__(self, *arguments: Any) -> None:
         import lancedb

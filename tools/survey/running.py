@@ -116,8 +116,9 @@ class Runner:
         """Each store's figure is the median of its rounds."""
         tallies = [_Tally(player) for player in players]
         for tally in tallies:
-            if call.indexed and case.rows > FACES[tally.player.store].most_indexed_rows:
-                tally.absence = TOO_SLOW
+            for index, most in FACES[tally.player.store].most_rows.items():
+                if index in call.indexes and case.rows > most:
+                    tally.absence = TOO_SLOW + index
         for _ in range(call.rounds):
             for tally in tallies:
                 if not tally.absence and tally.spent < _ENOUGH_SECONDS:

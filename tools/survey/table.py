@@ -127,10 +127,12 @@ def _notes(figures: Sequence[Figure]) -> Iterator[str]:
     if recalls:
         spans = (f"{store} {min(each):.3f} to {max(each):.3f}" for store, each in recalls.items())
         yield f"Recall@10 after the builds: {', '.join(spans)}."
-    for store, rows in sorted({(f.store, f.rows) for f in figures if f.absence == TOO_SLOW}):
-        yield f"† {store} builds its vector index too slowly to take part at {rows:,} rows."
-    for f in figures:
-        if f.absence not in ("", TOO_SLOW):
+    absent = [figure for figure in figures if figure.absence]
+    slow = [f for f in absent if f.absence.startswith(TOO_SLOW)]
+    for store, absence, rows in dict.fromkeys((f.store, f.absence, f.rows) for f in slow):
+        yield f"† {store} {absence} of {rows:,} rows, so it runs without that index and its calls."
+    for f in absent:
+        if f not in slow:
             mark = "" if f.store == OURS else "† "
             yield f"{mark}{f.store} failed in {f.call} ({f.scenario}, {f.rows:,}): {f.absence}"
 

@@ -2,17 +2,18 @@
 
 import itertools
 from collections import deque
-from typing import Any
+from typing import Any, ClassVar
 
 from bench import stores
 from bench.stores import Condition
-from survey.face import Face, days
+from survey.face import WORDS, Face, days
 
 
 class Zvec(Face):
     """Its writes are durable only after `flush`, so each ends with one."""
 
     efforts = stores.Zvec.efforts
+    most_rows: ClassVar = {WORDS: 100_000}
     _BATCH = 1000
 
     def __init__(self, *arguments: Any) -> None:
@@ -26,11 +27,12 @@ class Zvec(Face):
         metric = {"euclidean": "L2", "cosine": "COSINE", "dot": "IP"}[scenario.metric]
         graph = zvec.HnswIndexParam(getattr(zvec.MetricType, metric), m=16, ef_construction=100)
         ranged = zvec.InvertIndexParam(enable_range_optimization=True)
+        words = zvec.FtsIndexParam() if self.data.rows <= self.most_rows[WORDS] else None
         fields = [
             zvec.FieldSchema("tenant", kinds.STRING, index_param=zvec.InvertIndexParam()),
             zvec.FieldSchema("day", kinds.INT64, index_param=ranged),
             zvec.FieldSchema("price", kinds.DOUBLE, index_param=ranged),
-            zvec.FieldSchema("text", kinds.STRING, index_param=zvec.FtsIndexParam()),
+            zvec.FieldSchema("text", kinds.STRING, index_param=words),
         ]
         kind = kinds.VECTOR_FP16 if scenario.dtype == "float16" else kinds.VECTOR_FP32
         vector = zvec.VectorSchema("v", kind, scenario.dim, index_param=graph)
