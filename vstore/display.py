@@ -6,11 +6,19 @@ from html import escape
 from typing import Any, Final
 
 _CELL_CHARACTERS: Final = 200
+_LONGEST_INT_BITS: Final = 128
 
 
 def printable(text: str) -> str:
     """Spells out line breaks and terminal escapes, so that stored text stays text."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def quoted(value: object) -> str:
+    """A refused argument, short enough for a message. Python will not print a very long int."""
+    if isinstance(value, int) and value.bit_length() > _LONGEST_INT_BITS:
+        return f"an int of {value.bit_length():,} bits"
+    return _brief(repr(value))
 
 
 def html_table(caption: str, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

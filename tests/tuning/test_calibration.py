@@ -3,6 +3,7 @@ import pytest
 
 import vstore
 from vstore.engine.curves import rung_for
+from vstore.kernels.compiler import Kernel
 from vstore.tuning import choosing
 
 RNG = np.random.default_rng(0)
@@ -111,6 +112,30 @@ def test_evaluate_is_not_flattered_by_stored_rows(store, kind, options, least):
 )
 def test_auto_weighs_the_build_against_the_searches(store, limits, kind):
     assert store.build(**limits).kind == kind
+
+
+def test_auto_takes_lists_for_a_few_dimensions(tmp_path):
+    with vstore.open(tmp_path, dim=3) as store:
+        store.add(range(100_000), np.random.default_rng(0).standard_normal((100_000, 3)))
+        assert store.build().kind == "ivf_flat"
+        assert store.evaluate(np.random.default_rng(1).standard_normal((1000, 3))).recall >= 0.95
+
+
+def test_a_builds_seconds_leave_out_compilation(store, monkeypatch):
+    def compile_for_an_hour(phase, done, total):
+        monkeypatch.setattr(Kernel, "preparing_seconds", Kernel.preparing_seconds + 3600)
+
+    assert store.build("flat").build_seconds > 0
+    assert store.build("flat", progress=compile_for_an_hour).build_seconds == 0
+
+
+@pytest.mark.parametrize("name", ["recall", "memory", "max_bytes"])
+@pytest.mark.parametrize("digits", [400, 5000])
+def test_a_huge_int_is_refused_in_a_short_message(store, name, digits):
+    with pytest.raises(vstore.InvalidInputError, match=r"got an int of [\d,]+ bits$"):
+        store.build(**{name: 10**digits})
+    with pytest.raises(vstore.InvalidInputError, match="rate must be"):
+        store.advise(rate=10**digits)
 
 
 @pytest.mark.parametrize("row_bytes", [120, 45, 28])

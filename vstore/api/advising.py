@@ -1,6 +1,6 @@
 """Checks the arguments of `advise`."""
 
-import math
+import sys
 from collections.abc import Iterable
 from numbers import Real
 from typing import Any, Final
@@ -9,6 +9,7 @@ from vstore.advice.study import SAMPLE_ROWS, Question
 from vstore.advice.verdict import Workload
 from vstore.api.options import MAX_COUNT, check_count, check_recall
 from vstore.codes.sketching import check_choice, check_whole
+from vstore.display import quoted
 from vstore.errors import InvalidInputError
 from vstore.indexes.registry import KINDS, ON_DEVICE, check_parameters
 from vstore.tuning.request import DEFAULT_RECALL
@@ -24,8 +25,10 @@ def check_workload(
     recall: Any, batch: Any, expected_queries: Any, rate: Any, max_bytes: Any
 ) -> Workload:
     is_number = isinstance(rate, Real) and not isinstance(rate, bool)
-    if rate is not None and not (is_number and 0 < rate < math.inf):
-        raise InvalidInputError(f"rate must be a number of queries a second, above 0; got {rate!r}")
+    if rate is not None and not (is_number and 0 < rate <= sys.float_info.max):
+        raise InvalidInputError(
+            f"rate must be a number of queries a second, above 0; got {quoted(rate)}"
+        )
     limits = {"expected_queries": expected_queries, "max_bytes": max_bytes}
     limits = check_parameters("auto", 1, limits)
     return Workload(

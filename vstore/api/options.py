@@ -1,32 +1,31 @@
 """Checks the small arguments of the public calls."""
 
-from collections.abc import Iterable, Mapping
-from math import inf
+from collections.abc import Iterable
+from math import inf, ulp
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
+from vstore.display import quoted
 from vstore.engine.edits import MetadataEdit
 from vstore.engine.pages import Page
 from vstore.errors import InvalidInputError
 from vstore.filters import Filter, compile_filter
 from vstore.filters.parser import path_of
 from vstore.filters.tree import Path
-from vstore.metadata import MetadataEncoder, decode_metadata, encode_metadata, encode_plain_rows
+from vstore.metadata import decode_metadata, encode_metadata
 from vstore.metrics import MAX_DIM, METRIC_NAMES, Metric
 
 # More than any store's rows, and small enough for every kernel.
 MAX_COUNT = 2**31 - 1
 _MAX_NAME_LENGTH = 255
 _FARTHEST = float(np.finfo(np.float32).max)
-_FEW_ROWS = 8
-_ROWS_PER_STEP = 4096
 
 
 def check_count(value: Any, name: str, least: int = 1) -> int:
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise InvalidInputError(f"{name} must be an int of at least {least}; got {value!r}")
+        raise InvalidInputError(f"{name} must be an int of at least {least}; got {quoted(value)}")
     return min(int(value), MAX_COUNT)
 
 
@@ -34,13 +33,15 @@ def check_recall(value: Any) -> float | None:
     if value is None:
         return None
     if not isinstance(value, Real) or isinstance(value, bool) or not 0 < value <= 1:  # type: ignore[operator]
-        raise InvalidInputError(f"recall must be a number above 0 and at most 1; got {value!r}")
-    return float(value)
+        raise InvalidInputError(
+            f"recall must be a number above 0 and at most 1; got {quoted(value)}"
+        )
+    return max(float(value), ulp(0))  # A fraction may be too small for a float.
 
 
 def check_share(value: Any, name: str) -> float:
     if not isinstance(value, Real) or isinstance(value, bool) or not 0 <= value <= 1:  # type: ignore[operator]
-        raise InvalidInputError(f"{name} must be a number from 0 to 1; got {value!r}")
+        raise InvalidInputError(f"{name} must be a number from 0 to 1; got {quoted(value)}")
     return float(value)
 
 
@@ -50,7 +51,7 @@ def check_max_distance(value: Any) -> float | None:
         return None
     number: Any = value
     if not isinstance(value, Real) or isinstance(value, bool) or not -inf <= number <= inf:
-        raise InvalidInputError(f"max_distance must be a number; got {value!r}")
+        raise InvalidInputError(f"max_distance must be a number; got {quoted(value)}")
     return float(min(max(number, -_FARTHEST), _FARTHEST))
 
 
@@ -70,7 +71,9 @@ def check_text(value: Any, name: str) -> str:
 
 def check_field(value: Any, name: str) -> Path:
     if not isinstance(value, str) or not value or (value[0] == "$" and value != "$id"):
-        raise InvalidInputError(f"{name} must be a metadata key or a dotted path; got {value!r}")
+        raise InvalidInputError(
+            f"{name} must be a metadata key or a dotted path; got {quoted(value)}"
+        )
     return path_of(value)
 
 
@@ -86,21 +89,24 @@ def check_page(
 
 def check_timeout(value: Any) -> float:
     if not isinstance(value, Real) or not value >= 0:  # type: ignore[operator]
-        raise InvalidInputError(f"timeout must be 0 or more seconds; got {value!r}")
+        raise InvalidInputError(f"timeout must be 0 or more seconds; got {quoted(value)}")
     return float(value) if value < _FARTHEST else _FARTHEST
 
 
 def check_index_name(value: Any) -> str:
     if not (isinstance(value, str) and 0 < len(value) <= _MAX_NAME_LENGTH and value.isprintable()):
         raise InvalidInputError(
-            f"an index's name must be 1 to {_MAX_NAME_LENGTH} printable characters; got {value!r}"
+            f"an index's name must be 1 to {_MAX_NAME_LENGTH} printable characters; "
+            f"got {quoted(value)}"
         )
     return str(value)
 
 
 def check_metric(value: Any) -> Metric:
     if not isinstance(value, str) or value not in METRIC_NAMES:
-        raise InvalidInputError(f"metric must be one of {', '.join(METRIC_NAMES)}; got {value!r}")
+        raise InvalidInputError(
+            f"metric must be one of {', '.join(METRIC_NAMES)}; got {quoted(value)}"
+        )
     return METRIC_NAMES[value]
 
 
@@ -110,7 +116,7 @@ def check_dtype(value: Any) -> str:
     except (TypeError, ValueError, SyntaxError):
         name = ""
     if name not in ("float32", "float16"):
-        raise InvalidInputError(f"dtype must be float32 or float16; got {value!r}")
+        raise InvalidInputError(f"dtype must be float32 or float16; got {quoted(value)}")
     return name
 
 
@@ -119,7 +125,7 @@ def check_layout(dim: int | None, metric: object, dtype: object) -> dict[str, An
     if dim is not None:
         asked["dim"] = check_count(dim, "dim")
         if dim > MAX_DIM:
-            raise InvalidInputError(f"dim must be from 1 to {MAX_DIM}; got {dim}")
+            raise InvalidInputError(f"dim must be from 1 to {MAX_DIM}; got {quoted(dim)}")
     if metric is not None:
         asked["metric"] = check_metric(metric)
     if dtype is not None:
@@ -133,43 +139,11 @@ def check_filter(where: object) -> Filter | None:
     return None if compiled is None or compiled.matches_all else compiled
 
 
-def check_metadata(metadata: Any, rows: int) -> list[bytes]:
-    """Each row's encoded metadata, or an empty list if there is none."""
-    if metadata is None:
-        return []
-    if isinstance(metadata, Mapping):
-        metadata = [metadata]
-    elif isinstance(metadata, str | bytes) or not isinstance(metadata, Iterable):
-        raise InvalidInputError(
-            f"metadata must be a dict for each row; got {type(metadata).__name__}"
-        )
-    encode = MetadataEncoder().encode
-    encoded: list[bytes] = []
-    # An iterator may yield one dict again and again, so only a list is read ahead.
-    step = _ROWS_PER_STEP
-    ahead = isinstance(metadata, list) and len(metadata) > _FEW_ROWS
-    pieces = (
-        (metadata[i : i + step] for i in range(0, len(metadata), step)) if ahead else [metadata]
-    )
-    try:
-        for piece in pieces:
-            if ahead and (plain := encode_plain_rows(piece)):
-                encoded += plain
-                continue
-            for value in piece:
-                encoded.append(encode(value))
-    except InvalidInputError as error:
-        raise InvalidInputError(f"row {len(encoded)}: metadata {error}") from None
-    if len(encoded) != rows:
-        raise InvalidInputError(f"expected metadata for each of {rows} ids; got {len(encoded)}")
-    return encoded
-
-
 def check_edit(values: object, unset: Any) -> MetadataEdit:
     keys = [] if unset is None else [unset] if isinstance(unset, str) else unset
     keys = list(keys) if isinstance(keys, Iterable) else [keys]
     if not all(isinstance(key, str) for key in keys):
-        raise InvalidInputError(f"unset must be a key or a list of keys; got {unset!r}")
+        raise InvalidInputError(f"unset must be a key or a list of keys; got {quoted(unset)}")
     plain = decode_metadata(encode_metadata(values, "set"))
     if both := plain.keys() & keys:
         raise InvalidInputError(f"the key {min(both)!r} is in both set and unset")

@@ -6,6 +6,7 @@ from typing import Any, Final
 
 import numpy as np
 
+from vstore.display import quoted
 from vstore.errors import InvalidInputError
 from vstore.vectors import Array
 
@@ -25,7 +26,7 @@ def _is_whole(value: object) -> bool:
 
 def check_whole(value: Any, name: str, low: int, high: int) -> int:
     if not (_is_whole(value) and low <= value <= high):
-        raise InvalidInputError(f"{name} must be an int from {low} to {high}; got {value!r}")
+        raise InvalidInputError(f"{name} must be an int from {low} to {high}; got {quoted(value)}")
     return int(value)
 
 

@@ -28,6 +28,8 @@ _FEW_PROBES: Final = 4
 _TIMED_QUERIES, _TIMINGS = 128, 3
 # A graph follows writes and filters better, so lists must be this much faster to replace it.
 _CLEAR_WIN: Final = 1.1
+# Up to here a few lists hold the neighbours, and are as quick to search as a graph.
+_FEW_DIMS: Final = 4
 # Beside its code, a row in a list has about this many bytes of its own.
 _LIST_ROW_BYTES: Final = 24
 _SMALLEST_NODE_BYTES: Final = 196
@@ -58,14 +60,12 @@ def _options(rows: int, dim: int, batch: int, room: float) -> Iterator[_Option]:
     values, coded = rows * dim, min(dim, 384)
     scan = values * (0.0025 + 0.025 / min(batch, 16))
     yield _Option("flat", {}, 1.5 * values, 3000 + scan, dim)
-    yield _Option(
-        "qgraph",
-        {},
-        rows * (25_000 + 30 * coded),
-        4000 * (1 + rows**0.5 / 200),
-        _SMALLEST_NODE_BYTES,
-    )
+    walking = 4000 * (1 + rows**0.5 / 200)
+    if dim > _FEW_DIMS:
+        yield _Option("qgraph", {}, rows * (25_000 + 30 * coded), walking, _SMALLEST_NODE_BYTES)
     listing, probing = rows * (2000 + 20 * dim), 6000 + rows**0.5 * (25 + 0.03 * dim)
+    if dim <= _FEW_DIMS:
+        yield _Option("ivf_flat", {}, listing, walking, dim)
     yield _Option("ivf_rabitq", {"bits": 4}, listing, probing, 5 * dim / 8)
     yield _Option("ivf_rabitq", {"bits": 1}, listing, 1.5 * probing, dim / 8)
     parts = -(-dim // 2)

@@ -1,7 +1,6 @@
 """Makes an index of a snapshot: builds it, calibrates it and saves its file."""
 
 import os
-import time
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -44,7 +43,9 @@ def _checked_vectors(snapshot: Snapshot, workers: Workers) -> Vectors:
 
 
 def build_and_save(folder: str, live: Snapshot, request: Request, workers: Workers) -> IndexEntry:
-    start, snapshot = time.perf_counter(), live.detached()
+    from vstore.kernels.clock import working_seconds  # Too slow an import for every process.
+
+    start, snapshot = working_seconds(), live.detached()
     budget = Budget.of(snapshot, request.memory)
     snapshot.filed.pager.serve_build()
 
@@ -73,7 +74,7 @@ def build_and_save(folder: str, live: Snapshot, request: Request, workers: Worke
     else:
         built = build_kind(request.kind, request.parameters)
     entry = save(folder, snapshot, built, request, workers)
-    return replace(entry, build_seconds=time.perf_counter() - start)
+    return replace(entry, build_seconds=max(working_seconds() - start, 0))
 
 
 def _default_rung(built: Built, request: Request) -> Rung | None:

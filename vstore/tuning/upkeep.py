@@ -27,7 +27,7 @@ _PATIENCE_SECONDS: Final = 1.0
 # round took; a smaller one, a rest that much longer, up to a limit.
 _PROMPT_SHARE: Final = 1 / 32
 _LONGEST_REST: Final = 50
-# A round that took longer than this spent its time compiling.
+# The last round may have been a full build, or have rewritten far more than the next one will.
 _MOST_SECONDS_PER_ROW: Final = 30e-6
 _RETRY_SECONDS: Final = 30.0
 # Other processes may go on writing, so a close stops after this many rounds.

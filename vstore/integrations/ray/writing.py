@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from vstore.api.attrs import Attrs
 from vstore.api.ids import check_distinct_ids
-from vstore.api.options import check_edit, check_metadata
+from vstore.api.options import check_edit
+from vstore.api.rows import check_metadata, check_vectors
 from vstore.api.searching import Where
 from vstore.api.tables import VectorColumn, unpack_tables
 from vstore.api.writing import OneOrManyDicts, OneOrManyIds, check_targets
@@ -19,7 +20,6 @@ from vstore.integrations.ray.layout import IDENTITY_KEY
 from vstore.integrations.ray.reading import tree_of
 from vstore.integrations.ray.receipts import RECEIPTS_KEY, new_ticket, resumable_ticket
 from vstore.integrations.ray.shard import Part
-from vstore.matrices import as_matrix, checked_blocks
 from vstore.storage.manifest import IdKind
 from vstore.vectors import Array
 
@@ -99,7 +99,7 @@ class ShardedWriter:
         ids, vectors, metadata = unpack_tables(ids, vectors, metadata, id_column, column)
         checked = check_distinct_ids(ids)
         blocks = self._blocks(vectors, len(checked))
-        return self._new_parts(checked, blocks, check_metadata(metadata, len(checked)))
+        return self._new_parts(checked, blocks, list(check_metadata(metadata, len(checked))))
 
     def _new_parts(
         self, ids: Ids, blocks: Iterable[Array], metadata: Sequence[bytes]
@@ -124,10 +124,7 @@ class ShardedWriter:
 
     def _blocks(self, vectors: object, rows: int) -> Iterator[Array]:
         layout = self._actors.layout
-        matrix = as_matrix(vectors, layout.dim, "vectors")
-        if len(matrix) != rows:
-            raise InvalidInputError(f"expected a vector for each of {rows} ids; got {len(matrix)}")
-        return checked_blocks(matrix, layout.dtype, layout.metric, "vectors")
+        return check_vectors(vectors, rows, layout.dim, layout.dtype, layout.metric)
 
     def _parts(
         self, ids: Ids, blocks: Iterable[Array], metadata: Sequence[bytes]
