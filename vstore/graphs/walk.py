@@ -78,6 +78,13 @@ def _prefetch_lines(start: Bytes, size: int) -> None:
 
 
 @step
+def _prefetch_node(graph: Graph, node: int) -> None:
+    """What expanding it, and then leaving its layer, will read."""
+    _prefetch_lines(cast(graph.edges + node * graph.degree, np.uint8), 4 * graph.degree)
+    prefetch(graph.below + node)
+
+
+@step
 def _seen_size(width: int) -> int:
     size = _FEWEST_SEEN
     while size < min(width * _SEEN_PER_PLACE, _MOST_SEEN):
@@ -140,7 +147,7 @@ def _score_into_beam(graph: Graph, walker: Walker, width: int, nodes: Ints, coun
             lane = lowest_bit(better)
             better &= better - 1
             node = nodes[first + lane]
-            _prefetch_lines(cast(graph.edges + node * graph.degree, np.uint8), 4 * graph.degree)
+            _prefetch_node(graph, node)
             key = walker.orders[lane] << ROW_BITS | 2 * node
             earliest = min(earliest, insert(beam, width, key))
         first += GROUP
@@ -165,7 +172,6 @@ def walk(graph: Graph, walker: Walker, starts: Ints, start_count: int, width: in
             beam[cursor] |= EXPANDED
             edges = graph.edges + node * graph.degree
             gathered = _gather_unseen(graph, edges, graph.degree, seen, mask, fetching)
-            prefetch(graph.below + node)
         cursor = min(cursor, _score_into_beam(graph, walker, width, fetched, waiting))
         cursor = first_unexpanded(beam, width, cursor)
         fetched, fetching, waiting = fetching, fetched, gathered
@@ -189,4 +195,5 @@ def walk_down(graph: Graph, walker: Walker, steps: int, width: int) -> None:
         for i in range(layer_width if left else 0):
             if node_of(walker.beam[i]) < graph.nodes:
                 starts[count] = graph.below[node_of(walker.beam[i])]
+                _prefetch_node(graph, starts[count])
                 count += 1
