@@ -24,6 +24,8 @@ _ROOM: Final = 4 * BLOCK
 # With more values than this, halving the bytes saves more time than the error costs.
 _MOST_FINE_VALUES: Final = 2**16
 _TOP_NIBBLE: Final = 15
+# Zero has a level of its own, so that dimensions which the data leaves unused add no error.
+_ZERO_LEVEL: Final = 8
 # An axis's levels span whichever of these shares of its largest value fits it best.
 _SPANS: Final = (1.0, 0.8, 0.65, 0.5)
 
@@ -52,14 +54,13 @@ def _fine_codes(axes: Array, peaks: Array) -> tuple[Array, Array]:
 
 
 def _coarse_codes(axes: Array, peaks: Array) -> tuple[Array, Array]:
-    middle = _TOP_NIBBLE / 2
-    gaps = np.array(_SPANS, np.float32)[:, None, None] * peaks / middle
-    tried = np.clip(np.rint(axes / gaps + middle), 0, _TOP_NIBBLE) - middle
+    gaps = np.array(_SPANS, np.float32)[:, None, None] * peaks / (_TOP_NIBBLE - _ZERO_LEVEL)
+    tried = np.clip(np.rint(axes / gaps), -_ZERO_LEVEL, _TOP_NIBBLE - _ZERO_LEVEL)
     best = np.square(tried * gaps - axes).sum(axis=2).argmin(axis=0)
     levels = tried[best, np.arange(len(axes))]
     # Each coded axis measures its true one in full, as node codes do.
     scales = np.square(axes).sum(axis=1) / np.maximum((levels * axes).sum(axis=1), SMALLEST_SCALE)
-    quads = _blocked(levels + middle)
+    quads = _blocked(levels + _ZERO_LEVEL)
     return quads[:, ::2] | quads[:, 1::2] << 4, scales
 
 
@@ -104,12 +105,12 @@ def _repeated_quad(codes: Int8s, quad: int) -> Lanes:
 
 @step
 def _coarse_products(axes: Bytes, codes: Int8s, dim: int, code_sum: int) -> Lanes:
-    even = odd = splat(0, np.int32, BLOCK)
+    even, odd = splat(-_ZERO_LEVEL * code_sum, np.int32, BLOCK), splat(0, np.int32, BLOCK)
     for pair in range(dim // (2 * QUAD)):
         packed = load(axes + pair * QUAD_BYTES, QUAD_BYTES)
         even = dot_small(even, packed & _TOP_NIBBLE, _repeated_quad(codes, 2 * pair))
         odd = dot_small(odd, packed >> 4, _repeated_quad(codes, 2 * pair + 1))
-    return convert(even + odd, np.float32) - _TOP_NIBBLE / 2 * code_sum
+    return convert(even + odd, np.float32)
 
 
 @routine
