@@ -5,8 +5,9 @@ With 4 or 8 bits a dimension, a code is `span` bytes and then two float32:
     | byte j: dimension j, and with 4 bits dimension span + j above it | square | scale |
 
 The vector is about scale * (level - middle level). As in RaBitQ, the scale makes the estimated
-product unbiased, and exact along the vector itself. With 32 bits a code is the float32 vector,
-for data whose neighbours are too close together for bytes to tell apart.
+product unbiased, and exact along the vector itself. Where axes were cut off, the square also
+counts some of what lay along them. With 32 bits a code is the float32 vector, for data whose
+neighbours are too close together for bytes to tell apart.
 
 Codes of 1 bit are only built on. Their squared distance is that between their lengths, plus both
 scales times the number of bits in which they differ.
@@ -18,7 +19,7 @@ from typing import Any, Final, NamedTuple
 import numpy as np
 
 from vstore.codes.projection import Projected, Projection, new_projected, project
-from vstore.codes.scalar import SMALLEST_SCALE, as_bytes, inner_product, quantise, rounded
+from vstore.codes.scalar import SMALLEST_SCALE, as_bytes, inner_product, quantise, rounded, square_gap
 from vstore.kernels.across import count_bits, evens, lane_numbers, odds, total
 from vstore.kernels.compiler import kernel, routine, single, step
 from vstore.kernels.cpu import CACHE_LINE
@@ -51,6 +52,9 @@ _CREW: Final = 4
 _WORDS_PER_LINE: Final = CACHE_LINE // 8
 # The distance between levels that best codes a standard normal value.
 _STEP: Final = 0.3352
+# Neighbours are partly alike off the coded axes too, so only this much of a tail counts.
+_TAIL_SHARE: Final = 0.3
+_LONGEST_TAILS: Final = 0.9
 _SLICE_VALUES: Final = 2**21
 
 
@@ -196,7 +200,13 @@ def _write_code(codes: Codes, vector: Projected, code: Bytes) -> None:
 
 @kernel
 def _encode(
-    rows: Rows, projection: Projection, numbers: Longs, codes: Codes, start: int, stop: int
+    rows: Rows,
+    projection: Projection,
+    numbers: Longs,
+    codes: Codes,
+    whole_squares: Floats,
+    start: int,
+    stop: int,
 ) -> None:
     scratch = open_scratch()
     working = reserve(scratch, np.float32, rows.padded_dim)
@@ -204,9 +214,18 @@ def _encode(
     for i in range(start, stop):
         prefetch_bytes(vector_at(rows, numbers[min(i + 2, stop - 1)]), rows.row_bytes)
         read_working(rows, numbers[i], working)
+        whole_squares[i] = square_gap(working, projection.mean, rows.padded_dim)
         project(projection, working, True, vector)
         _write_code(codes, vector, codes.data + i * codes.size)
     close_scratch(scratch)
+
+
+def _count_tails(squares: Array, whole_squares: Array) -> None:
+    """Without this, a row that lies mostly off the coded axes seems nearer than it is."""
+    tails = whole_squares - squares
+    # The limit lets a query that shares a rare, long tail still find its row.
+    usual, most = np.quantile(tails, (0.5, _LONGEST_TAILS))
+    squares += _TAIL_SHARE * (np.minimum(tails, most) - usual)
 
 
 def encode(
@@ -220,12 +239,15 @@ def encode(
 ) -> Codes:
     codes = Codes(aligned_zeros((len(numbers), size), np.uint8), size, bits, by_product)
     numbers = np.ascontiguousarray(numbers, np.int64)
+    whole_squares = np.empty(len(numbers), np.float32)
     workers.run(
-        lambda start, stop: _encode(rows, projection, numbers, codes, start, stop),
+        lambda start, stop: _encode(rows, projection, numbers, codes, whole_squares, start, stop),
         len(numbers),
         1 + _SLICE_VALUES // rows.padded_dim,
         "encoding",
     )
+    if bits == 4 and not by_product and projection.blocks and code_dims(size, bits) < rows.dim:
+        _count_tails(headers_of(codes.data)[:, 0], whole_squares)
     return codes
 
 

@@ -47,9 +47,10 @@ _DEPTH_QUANTILE: Final = 0.97
 # Past this, rows from beyond the pilots' neighbours would crowd in too.
 _DEEPEST: Final = 40
 _LINES: Final = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32)
-# A usual search, in the time to fetch one line: hops beyond the ranking's depth, the work of a
-# hop, the codes that it fetches, and the share of that time which a line of the basis takes.
-_HOPS, _HOP_LINES, _HOP_CODES, _BASIS_SHARE = 30, 52, 20, 0.2
+# At the usual degree, a search has this many hops beyond the ranking's depth.
+_USUAL_DEGREE, _HOPS = 32, 20
+# Relative times: a hop, each line of a code in a hop, a line of a stored row, and one of the basis.
+_HOP, _CODE_LINE, _ROW_LINE, _BASIS_LINE = 64, 14, 1.5, 0.2
 
 
 @dataclass(frozen=True)
@@ -117,10 +118,12 @@ class _Pilots:
         depths = np.nonzero(wanted & (wanted.cumsum(axis=1) <= _WANTED))[1] + 1
         return float(np.quantile(depths, _DEPTH_QUANTILE))
 
-    def cost(self, plan: CodePlan, depth: float) -> float:
-        hop = _HOP_LINES + _HOP_CODES * code_size(plan.dims, plan.bits) / CACHE_LINE
-        fetched = depth * self.rows.row_bytes + _BASIS_SHARE * plan.projection.basis.nbytes
-        return float((_HOPS + depth) * hop + fetched / CACHE_LINE)
+    def cost(self, plan: CodePlan, depth: float, degree: int) -> float:
+        # Data that needs more edges needs longer walks too.
+        hops = _HOPS * max(degree / _USUAL_DEGREE, 1) ** 2
+        hop = _HOP + _CODE_LINE * code_size(plan.dims, plan.bits) / CACHE_LINE
+        fetched = _ROW_LINE * depth * self.rows.row_bytes + _BASIS_LINE * plan.projection.basis.nbytes
+        return float((hops + depth) * hop + fetched / CACHE_LINE)
 
 
 def usual_rows(rows: Rows, numbers: Array) -> Array:
@@ -160,20 +163,22 @@ def _candidates(rows: Rows, sample: Array) -> Iterator[CodePlan]:
     yield plain
 
 
-def plan_codes(rows: Rows, numbers: Array, workers: Workers) -> CodePlan:
+def plan_codes(
+    rows: Rows, numbers: Array, workers: Workers, degree: int = _USUAL_DEGREE
+) -> CodePlan:
     origin = np.zeros(rows.padded_dim, np.float32)
     best = CodePlan(projection_onto(origin, origin[None][:0]), rows.dim, FLOAT_BITS)
     if len(numbers) < _FEWEST_ROWS or code_size(rows.dim, FLOAT_BITS) == CACHE_LINE:
         return best
     workers.report("sizing", 0, 1)
     pilots = _Pilots(rows, numbers, workers)
-    least = pilots.cost(best, _WANTED)
+    least = pilots.cost(best, _WANTED, degree)
     # One thread gives the same sums on every machine with this BLAS.
     with threadpool_limits(1):
         for plan in _candidates(rows, usual_rows(rows, numbers)):
             depth = pilots.depth(plan)
-            if depth <= _DEEPEST and pilots.cost(plan, depth) < least:
-                best, least = plan, pilots.cost(plan, depth)
+            if depth <= _DEEPEST and (cost := pilots.cost(plan, depth, degree)) < least:
+                best, least = plan, cost
             elif best.bits != FLOAT_BITS:
                 break
     workers.report("sizing", 1, 1)

@@ -39,9 +39,8 @@ def build_index(
     if not len(numbers):
         return IndexData(kind, parameters, {}, {}, 0, len(vectors), 0)
     rows = rows_for(vectors)
-    built = build_graph(
-        rows, numbers, plan_codes(rows, numbers, workers), shape, workers, sketches=sketches
-    )
+    plan = plan_codes(rows, numbers, workers, shape.base.degree)
+    built = build_graph(rows, numbers, plan, shape, workers, sketches=sketches)
     return _index_data(kind, parameters, *built, numbers, vectors)
 
 
