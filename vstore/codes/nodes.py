@@ -19,7 +19,14 @@ from typing import Any, Final, NamedTuple
 import numpy as np
 
 from vstore.codes.projection import Projected, Projection, new_projected, project
-from vstore.codes.scalar import SMALLEST_SCALE, as_bytes, inner_product, quantise, rounded, square_gap
+from vstore.codes.scalar import (
+    SMALLEST_SCALE,
+    as_bytes,
+    inner_product,
+    quantise,
+    rounded,
+    square_gap,
+)
 from vstore.kernels.across import count_bits, evens, lane_numbers, odds, total
 from vstore.kernels.compiler import kernel, routine, single, step
 from vstore.kernels.cpu import CACHE_LINE
@@ -84,7 +91,7 @@ class Target(NamedTuple):
     """The vector that nodes are scored against, with room for the scoring."""
 
     values: Int8s  # laid out like each bit field of a code in turn; or float32
-    terms: Floats  # its square, and the weight of a coded product
+    terms: Floats  # its square, the weight of a coded product, and that of a node's square
     first_sum: Ints
     partial_sums: Ints
     headers: Longs
@@ -92,14 +99,21 @@ class Target(NamedTuple):
 
 @step
 def new_target(scratch: Scratch, codes: Codes, most_nodes: int) -> Target:
-    room = most_nodes + GROUP
+    room, terms = most_nodes + GROUP, reserve(scratch, np.float32, 3)
+    terms[2] = 1
     return Target(
         reserve(scratch, np.int8, 2 * codes.size),
-        reserve(scratch, np.float32, 2),
+        terms,
         reserve(scratch, np.int32, 1),
         reserve(scratch, np.int32, _CREW * room),
         reserve(scratch, np.int64, room),
     )
+
+
+@step
+def count_squares(target: Target, counted: bool) -> None:
+    """Without their squares, nodes of 4 or 8 bits are ranked by product with the target."""
+    target.terms[2] = counted
 
 
 @step
@@ -386,6 +400,6 @@ def score_nodes(codes: Codes, target: Target, nodes: Ints, count: int, scores: F
         )
         low, high = load(headers, GROUP), load(headers + GROUP, GROUP)
         products = convert(sums + target.first_sum[0], np.float32) * odds(low, high)
-        squares = evens(low, high) + target.terms[0]
+        squares = multiply_add(evens(low, high), target.terms[2], target.terms[0])
         store(scores + i, multiply_add(products, target.terms[1], squares))
         i += GROUP

@@ -122,7 +122,9 @@ class _Pilots:
         # Data that needs more edges needs longer walks too.
         hops = _HOPS * max(degree / _USUAL_DEGREE, 1) ** 2
         hop = _HOP + _CODE_LINE * code_size(plan.dims, plan.bits) / CACHE_LINE
-        fetched = _ROW_LINE * depth * self.rows.row_bytes + _BASIS_LINE * plan.projection.basis.nbytes
+        fetched = (
+            _ROW_LINE * depth * self.rows.row_bytes + _BASIS_LINE * plan.projection.basis.nbytes
+        )
         return float((hops + depth) * hop + fetched / CACHE_LINE)
 
 

@@ -20,6 +20,7 @@ from vstore.codes.sizing import CodePlan
 from vstore.graphs.heritage import Heritage
 from vstore.graphs.layers import build_layers
 from vstore.graphs.search import GraphIndex
+from vstore.graphs.scouting import needs_scouting
 from vstore.graphs.shapes import Linking, Shape
 from vstore.graphs.strays import Strays, find_strays
 from vstore.graphs.twins import Twins
@@ -81,6 +82,7 @@ def build_graph(
         strays, floors = strays[:0], floors[:0]
     if not sketches and (codes.bits != plan.bits or rows.metric == DOT):
         codes = plan.encode(rows, numbers[twins.firsts[layers.members]], workers)
+    scouts = needs_scouting(graph._replace(codes=codes), layers.upper_layers, layers.base_nodes)
     labels, runs = twins.labels(numbers)
     graph.below[: layers.base_nodes] = labels[graph.below[: layers.base_nodes]]
     arrays = {
@@ -102,6 +104,7 @@ def build_graph(
         "by_product": rows.metric == DOT,
         "thinning": shape.thinning,
         "upper_layers": layers.upper_layers,
+        "scouts": scouts,
         "base_nodes": layers.base_nodes,
     }
     return arrays, facts
@@ -122,6 +125,7 @@ def graph_index(arrays: Mapping[str, Array], facts: Mapping[str, int], covered: 
     return GraphIndex(
         Graph(codes, edges, degree, nodes, below, entries, len(entries), facts["thinning"]),
         facts["upper_layers"],
+        bool(facts["scouts"]),
         projection_of(arrays["mean"], arrays["basis"], arrays["scales"]),
         Strays(arrays["strays"], arrays["floors"], len(arrays["strays"])),
         below[: facts["base_nodes"]],

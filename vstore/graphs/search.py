@@ -8,6 +8,7 @@ from vstore.codes.nodes import aim_at_vector
 from vstore.codes.projection import Projection, new_projected, project
 from vstore.codes.ranking import rescore_ranked
 from vstore.graphs.beam import node_of
+from vstore.graphs.scouting import scout_and_walk
 from vstore.graphs.strays import Strays, offer_strays
 from vstore.graphs.walk import Graph, new_walker, walk_down
 from vstore.kernels.compiler import kernel, step
@@ -23,6 +24,7 @@ from vstore.kernels.turns import TURN, give_turn, take_turn
 class GraphIndex(NamedTuple):
     graph: Graph
     upper_layers: int
+    scouts: bool
     projection: Projection
     strays: Strays
     # Each base node's row; or, where rows share a code, -1 less the first's place in `twins`.
@@ -83,7 +85,10 @@ def search(
             break
         project(index.projection, query.working, not codes.by_product, projected)
         aim_at_vector(codes, projected, walker.target)
-        walk_down(graph, walker, index.upper_layers, width)
+        if index.scouts:
+            scout_and_walk(graph, walker, index.upper_layers, width)
+        else:
+            walk_down(graph, walker, index.upper_layers, width)
         offer_strays(graph, index.strays, walker, width)
         clear_heap(best, k)
         held = _rank_rows(rows, index, query, walker.beam, width, best, k)
