@@ -110,13 +110,13 @@ def test_row_groups_read_on_threads_keep_their_order(tmp_path, load, group_rows)
     [("7", 1, 7), ("0.5", 1.0, 0.5), ("n/a", 1, None), ("", 1, None), ("007", "1", "007")],
 )
 def test_a_late_cell_decides_its_columns_type(load, late, first, last):
-    lines = [f'{number},"[0.5,1]",1' for number in range(ROWS)]
+    lines = [f'{number},"[0.5,1]",1' for number in range(20_000)]
     found = load("a.csv", "\n".join(["id,vector,a", *lines, f'-1,"[0.5,1]",{late}']))
     assert repr([found[0][2]["a"], found[-1][2].get("a")]) == repr([first, last])
 
 
 @pytest.mark.parametrize("bad", ["[0.5]", '[0.5,"x"]', "[0.5,null]", "[0.5,1e99]"])
-@pytest.mark.parametrize("line", [513, 700])
+@pytest.mark.parametrize("line", [2, 9000])
 def test_a_late_bad_vector_is_named_by_its_line(load, bad, line):
     with pytest.raises(vstore.InvalidInputError, match=f"line {line}: "):
         load("a.jsonl", "[0.5,1]\n" * (line - 1) + bad)

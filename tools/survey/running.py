@@ -6,9 +6,10 @@ import statistics
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import wait
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import repeat
 from pathlib import Path
 from typing import NamedTuple
 
@@ -73,10 +74,11 @@ class Runner:
             player.close()
 
     def run(self, case: Case) -> Iterator[Figure]:
-        for store in case.stores:
-            if store not in self._players or not self._players[store].alive:
-                self._players[store] = Contestant(store)
-                self._rehearse(store, case.scenario)
+        living = {store for store, player in self._players.items() if player.alive}
+        new = [store for store in case.stores if store not in living]
+        self._players |= {store: Contestant(store) for store in new}
+        with ThreadPoolExecutor() as together:
+            list(together.map(self._rehearse, new, repeat(case.scenario)))
         yield from self._run(case, self._calls)
 
     def _rehearse(self, store: str, scenario: str) -> None:

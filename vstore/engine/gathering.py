@@ -117,9 +117,9 @@ def metadata_at(source: RowSource, rows: Array) -> Packed:
     if not _in_bulk(source, rows):
         return Packed.of(list(map(source.encoded_metadata_at, rows.tolist())))
     filed, tail = source.filed, source.tail
-    recent = rows >= filed.rows
-    if tail.revised:
-        recent |= np.isin(rows, list(tail.revised))
+    in_tail = rows >= filed.rows
+    just_revised = np.isin(rows, list(tail.revised)) if tail.revised else np.zeros(len(rows), bool)
+    recent = in_tail | just_revised
     revisions = filed.last_revisions(rows)
     revised = (revisions >= 0) & ~recent
     if not (recent.any() or revised.any()):
@@ -127,7 +127,8 @@ def metadata_at(source: RowSource, rows: Array) -> Packed:
     encoded, first = np.empty(len(rows), object), ~(recent | revised)
     encoded[first] = _objects(filed.strings["metadata"].each(rows[first]))
     encoded[revised] = _objects(filed.strings["revisions"].each(revisions[revised]))
-    encoded[recent] = _objects(list(map(source.encoded_metadata_at, rows[recent].tolist())))
+    encoded[in_tail] = _objects(tail.metadata)[rows[in_tail] - filed.rows]
+    encoded[just_revised] = _objects([tail.revised[row] for row in rows[just_revised].tolist()])
     return Packed.of(encoded.tolist())
 
 

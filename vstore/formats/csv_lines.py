@@ -1,10 +1,11 @@
-"""Cuts the lines of a CSV file into cells."""
+"""Cuts the lines of a CSV file into cells, and its rows into blocks."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Final, TextIO
 
 from vstore.errors import InvalidInputError
+from vstore.formats.lines import BLOCK_BYTES
 
 _MAX_CELL: Final = 2**31 - 1
 # Half of a surrogate pair, which no UTF-8 text holds.
@@ -29,6 +30,21 @@ def read_cells(file: TextIO, separator: str, after: int = 0) -> Iterator[tuple[i
             line = reader.line_num + 1
     except csv.Error as error:
         raise InvalidInputError(f"line {line}: badly quoted: {error}") from None
+
+
+def in_blocks(
+    file: TextIO, rows: Iterable[tuple[int, Cells]]
+) -> Iterator[tuple[list[int], list[Cells]]]:
+    """The lines and the rows of each block, as `rows` reads them from the file."""
+    lines, block, tell, stop = list[int](), list[Cells](), file.buffer.tell, BLOCK_BYTES
+    for line, cells in rows:
+        lines.append(line)
+        block.append(cells)
+        if tell() >= stop:
+            yield lines, block
+            lines, block, stop = [], [], tell() + BLOCK_BYTES
+    if block:
+        yield lines, block
 
 
 def _without_lists(file: TextIO, separator: str, held: list[str]) -> Iterator[str]:

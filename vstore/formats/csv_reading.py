@@ -15,9 +15,9 @@ from vstore.formats import cells as cell_types
 from vstore.formats.batches import Choices, Source
 from vstore.formats.cells import NUMBERS, Kind, are_usual_numbers, classify
 from vstore.formats.csv_header import find_header
-from vstore.formats.csv_lines import Cells, read_cells
+from vstore.formats.csv_lines import Cells, in_blocks, read_cells
 from vstore.formats.csv_survey import MARKS, Survey
-from vstore.formats.lines import Block, block_vectors, by_line, in_blocks, open_text, text_batches
+from vstore.formats.lines import Block, block_vectors, by_line, open_text, text_batches
 from vstore.formats.roles import find_roles, rows_of_columns
 from vstore.formats.vector_text import looks_like_vector
 from vstore.vectors import Array

@@ -3,7 +3,7 @@
 import functools
 import json
 from collections.abc import Iterator, Sequence
-from itertools import repeat
+from itertools import filterfalse, repeat
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -12,7 +12,7 @@ import msgspec
 from vstore.errors import InvalidInputError
 from vstore.formats.batches import Choices, Contents, Source
 from vstore.formats.json_values import from_json, tagged
-from vstore.formats.lines import Block, block_vectors, in_blocks, open_text, text_batches
+from vstore.formats.lines import BLOCK_BYTES, Block, block_vectors, by_line, open_text, text_batches
 from vstore.formats.roles import ID, NESTED, VECTOR, Roles, find_roles, spread_nested
 from vstore.formats.vector_text import looks_like_vector, short_vectors
 
@@ -20,7 +20,7 @@ from vstore.formats.vector_text import looks_like_vector, short_vectors
 def read_jsonl(path: Path, choices: Choices) -> Source:
     """The first line decides which keys hold the id and the vector."""
     with open_text(path) as file:
-        line, first = next(_objects(file), (0, {VECTOR: None}))
+        [line], [first] = next(_objects(file, 1), ([0], [{VECTOR: None}]))
     vectors = {key for key, value in first.items() if looks_like_vector(value)}
     numbers = {key for key, value in first.items() if type(value) in (int, float)}
     try:
@@ -42,31 +42,34 @@ def write_jsonl(path: Path, contents: Contents) -> None:
             )
 
 
-def _objects(file: TextIO) -> Iterator[tuple[int, dict[str, Any]]]:
-    for line, text in enumerate(file, 1):
-        if text.isspace():
-            continue
-        try:
-            value = from_json(text)
-        except (ValueError, RecursionError) as error:
-            cause = str(error)
-            if isinstance(error, json.JSONDecodeError):
-                cause = f"{error.msg} at column {error.pos + 1}"
-            raise InvalidInputError(
-                f"line {line}: expected one JSON object a line; got {text.strip()!r:.60} ({cause})"
-            ) from None
-        if type(value) is dict:
-            yield line, value
-        elif looks_like_vector(value):
-            yield line, {VECTOR: value}
-        else:
-            raise InvalidInputError(
-                f"line {line}: expected one JSON object a line; got a {type(value).__name__}"
-            )
+def _objects(file: TextIO, size: int) -> Iterator[tuple[list[int], list[dict[str, Any]]]]:
+    """The lines that are not blank and their objects, about `size` characters at a time."""
+    first = 1
+    while texts := file.readlines(size):
+        if lines := [line for line, text in enumerate(texts, first) if not text.isspace()]:
+            yield lines, by_line(lines, map(_object, filterfalse(str.isspace, texts)))
+        first += len(texts)
+
+
+def _object(text: str) -> dict[str, Any]:
+    try:
+        value = from_json(text)
+    except (ValueError, RecursionError) as error:
+        cause = str(error)
+        if isinstance(error, json.JSONDecodeError):
+            cause = f"{error.msg} at column {error.pos + 1}"
+        raise InvalidInputError(
+            f"expected one JSON object a line; got {text.strip()!r:.60} ({cause})"
+        ) from None
+    if type(value) is dict:
+        return value
+    if looks_like_vector(value):
+        return {VECTOR: value}
+    raise InvalidInputError(f"expected one JSON object a line; got a {type(value).__name__}")
 
 
 def _blocks(roles: Roles, file: TextIO) -> Iterator[Block]:
-    for lines, rows in in_blocks(file, _objects(file)):
+    for lines, rows in _objects(file, BLOCK_BYTES):
         ids = None if roles.id is None else _taken(roles.id, lines, rows)
         if isinstance(roles.vector, str):
             values = _taken(roles.vector, lines, rows)

@@ -14,8 +14,7 @@ from vstore.formats.vector_text import as_vector, plain_vectors
 from vstore.vectors import Array
 
 # Of text. What is parsed from it stays in the processor's cache.
-_BLOCK_BYTES: Final = 1 << 16
-_BLOCK_ROWS: Final = 512
+BLOCK_BYTES: Final = 1 << 16
 
 T = TypeVar("T")
 
@@ -39,19 +38,6 @@ def open_text(path: Path, newline: str | None = "") -> Iterator[TextIO]:
         raise InvalidInputError(
             f"expected UTF-8 text; got {nearby!r}. Save the file as UTF-8"
         ) from None
-
-
-def in_blocks(file: TextIO, rows: Iterable[tuple[int, T]]) -> Iterator[tuple[list[int], list[T]]]:
-    """The lines and the rows of each block, as `rows` reads them from the file."""
-    lines, block, tell, stop = list[int](), list[T](), file.buffer.tell, _BLOCK_BYTES
-    for line, row in rows:
-        lines.append(line)
-        block.append(row)
-        if tell() >= stop or len(block) == _BLOCK_ROWS:
-            yield lines, block
-            lines, block, stop = [], [], tell() + _BLOCK_BYTES
-    if block:
-        yield lines, block
 
 
 def by_line(lines: Sequence[int], results: Iterator[T]) -> list[T]:
@@ -80,7 +66,7 @@ def text_batches(
             dim = dim or len(block.vectors[0])
             blocks.append(block._replace(vectors=_matrix(block, dim)))
             rows, done = rows + len(block.lines), file.buffer.tell()
-            if done - start >= BATCH_BYTES or rows + _BLOCK_ROWS > MAX_DICTS:
+            if done - start >= BATCH_BYTES or rows >= MAX_DICTS:
                 yield _joined(blocks, (done, size))
                 blocks, start, rows = [], done, 0
     if blocks:
