@@ -66,7 +66,7 @@ def write_hdf5(path: Path, contents: Contents) -> None:
         metadata = file.create_dataset("metadata", (rows,), text)
         done = 0
         for page in contents.pages() if rows else ():
-            if contents.text_ids and "\0" in "".join(page.ids):
+            if isinstance(page.id_buffers, tuple) and b"\0" in page.id_buffers[0]:
                 raise InvalidInputError("HDF5 cannot hold an id with a NUL character")
             span = slice(done, done := done + len(page.vectors))
             vectors[span], ids[span] = page.vectors, page.ids
