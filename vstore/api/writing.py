@@ -10,7 +10,7 @@ from vstore.api.ids import check_distinct_ids
 from vstore.api.options import check_edit, check_filter
 from vstore.api.reading import Getter, Where
 from vstore.api.rows import check_metadata, check_vectors
-from vstore.api.tables import VectorColumn, unpack_tables
+from vstore.api.table_input import VectorColumn, unpack_tables
 from vstore.engine import edits
 from vstore.engine.changes import Ids
 from vstore.engine.draft import Draft

@@ -11,7 +11,7 @@ from vstore.api.ids import check_distinct_ids
 from vstore.api.options import check_edit
 from vstore.api.rows import check_metadata, check_vectors
 from vstore.api.searching import Where
-from vstore.api.tables import VectorColumn, unpack_tables
+from vstore.api.table_input import VectorColumn, unpack_tables
 from vstore.api.writing import OneOrManyDicts, OneOrManyIds, check_targets
 from vstore.engine.changes import Ids
 from vstore.errors import InvalidInputError
