@@ -108,4 +108,4 @@ def has_text_ids(view: View) -> bool:
 def check_file(file: object) -> Path:
     if not isinstance(file, str | os.PathLike) or "\0" in os.fsdecode(file):
         raise InvalidInputError(f"expected the path of a file; got {file!r:.80}")
-    return Path(os.fsdecode(file))
+    return Path(os.path.expanduser(os.fsdecode(file)))

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from vstore import formats
+from vstore.api.folders import check_folder
 from vstore.api.ids import check_distinct_ids, check_id
 from vstore.api.writing import Transaction
 from vstore.engine import edits, numbering
@@ -70,7 +71,7 @@ def import_file(
     try:
         store = open_store(path, metric=metric, dtype=dtype)
     except StoreNotFoundError:
-        imported = job.create(Path(os.fsdecode(path)).resolve(), metric, dtype)
+        imported = job.create(Path(check_folder(path)), metric, dtype)
         store = open_store(path, metric=metric, dtype=dtype)
     with store:
         imported = imported or job.extend(store)

@@ -16,7 +16,7 @@ _MARKERS: Final = "osD^v<>PX*"
 
 def check_chart(file: str | os.PathLike[str]) -> None:
     """Cheap, so that a command can refuse before it measures."""
-    path = Path(file)
+    path = Path(file).expanduser()
     if path.suffix.lower() not in _FORMATS:
         raise InvalidInputError(
             f"a plot's name must end in {', '.join(_FORMATS)}; got {path.name!r}"

@@ -40,7 +40,7 @@ def repair(
 def check_folder(path: Any) -> str:
     if not isinstance(path, str | bytes | os.PathLike) or "\0" in os.fsdecode(path) or not path:
         raise InvalidInputError(f"path must name a folder; got {path!r}")
-    return os.path.realpath(os.fsdecode(path))
+    return os.path.realpath(os.path.expanduser(os.fsdecode(path)))
 
 
 def _check_store(path: object) -> str:

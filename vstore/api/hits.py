@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
-from typing import Any, overload
+from typing import Any, NamedTuple, overload
 
 import msgspec
 import numpy as np
@@ -18,6 +18,15 @@ from vstore.vectors import Array
 _SHOWN_HITS = 10
 # Up to this many string ids are quicker to read with the rest of their hits than in bulk.
 _FEW_HITS = 100
+
+
+class _Carried(NamedTuple):
+    """Stands in for the snapshot of a hit that has left it."""
+
+    vector: Array
+
+    def vector_at(self, row: int) -> Array:
+        return self.vector.copy()
 
 
 class Hit(msgspec.Struct, eq=False):
@@ -46,6 +55,11 @@ class Hit(msgspec.Struct, eq=False):
     @property
     def vector(self) -> Array:
         return self._snapshot.vector_at(self._row)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy, or a hit in another process, carries its own vector and metadata."""
+        held = _Carried(self.vector) if isinstance(self._snapshot, Snapshot) else self._snapshot
+        return Hit, (self.id, self.distance, self.score, self._row, self.metadata, held)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Hit):

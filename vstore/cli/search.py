@@ -92,6 +92,8 @@ def search(
 
     with vstore.open(path, readonly=True, device=device) as store:
         results = _run(store, queries, similar, given)
+        if "text" in given:
+            _warn_if_no_text(store, given.get("field", "text"))
     if as_json:
         for hits in results:
             print_json([{"id": h.id, **_measures(h), "metadata": h.metadata} for h in hits])
@@ -114,6 +116,11 @@ def _run(
     if options.keys() & _SINGLE_OPTIONS:
         return [store.search(query, **options) for query in queries]
     return store.search_many(queries, **options)
+
+
+def _warn_if_no_text(store: vstore.Store, field: str) -> None:
+    if not any(store.scan({field: {"$exists": True}}, limit=1)):
+        click.echo(f"Warning: no row has the field {field!r}; name yours with --field", err=True)
 
 
 def _refuse(names: set[str], reason: str) -> None:

@@ -1,7 +1,7 @@
 """One fixed state of a store: the rows in the files, then those in the tail."""
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -80,6 +80,10 @@ class Snapshot:
             for entries in (manifest.indexes.items(), manifest.deltas.items())
         )
         return cls(head, manifest, filed, tail, indexes, deltas)
+
+    def __reduce__(self) -> NoReturn:
+        # Its caches hold addresses, and a copy that read them would crash.
+        raise TypeError("these results read their store's files: pickle or copy list(hits) instead")
 
     def saved_indexes(self) -> list[SavedIndex]:
         return [*self.indexes.values(), *self.deltas.values()]

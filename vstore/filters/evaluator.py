@@ -17,7 +17,6 @@ _ORDERINGS: Final = {
     "$lt": operator.lt,
     "$lte": operator.le,
 }
-_MISSING: Final = object()
 
 
 def row_test(node: Node) -> RowTest:
@@ -74,28 +73,33 @@ def _field_test(path: Path, passes: _ValueTest) -> RowTest:
     def whole_or_element(value: Any) -> bool:
         return (type(value) is list and any(map(passes, value))) or passes(value)
 
-    rest: _ValueTest = whole_or_element
-    for step in reversed(path[1:]):
-        rest = _descend(step, rest)
-    first = path[0]
-
-    def field_passes(_row_id: Any, metadata: Mapping[str, Any]) -> bool:
-        value = metadata.get(first, _MISSING)
-        return value is not _MISSING and rest(value)
-
-    return field_passes
+    # The test of a value that is reached after this many steps.
+    after: dict[int, _ValueTest] = {len(path): whole_or_element}
+    for taken in reversed(range(len(path))):
+        after[taken] = _descend(path, taken, after)
+    from_top = after[0]
+    return lambda _row_id, metadata: from_top(metadata)
 
 
 def list_position(step: str) -> int | None:
     return int(step) if step.isascii() and step.isdigit() and len(step) < 19 else None
 
 
-def _descend(step: str, rest: _ValueTest) -> _ValueTest:
+def _descend(path: Path, taken: int, after: Mapping[int, _ValueTest]) -> _ValueTest:
     """One step of a path: into a dict, into each dict of a list, or to a list's position."""
+    step, rest, is_last = path[taken], after[taken + 1], taken + 1 == len(path)
     position = list_position(step)
 
+    def by_dotted_key(key: str, value: Any) -> bool:
+        steps = tuple(key.split("."))
+        return path[taken : taken + len(steps)] == steps and after[taken + len(steps)](value)
+
     def into_dict(value: Any) -> bool:
-        return type(value) is dict and step in value and rest(value[step])
+        if type(value) is not dict:
+            return False
+        if step in value and rest(value[step]):
+            return True
+        return not is_last and any(by_dotted_key(k, v) for k, v in value.items() if "." in k)
 
     def into_dict_or_list(value: Any) -> bool:
         if type(value) is not list:

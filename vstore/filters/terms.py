@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from enum import IntEnum
+from functools import reduce
 from itertools import chain, compress, repeat
 from operator import floordiv, sub
 from typing import Any, Final, NamedTuple
@@ -66,10 +67,9 @@ def float_keys(floats: Array) -> Array:
 
 
 def batches_of(columns: Iterable[KeyColumn], parent: bytes = b"") -> Iterator[Batch]:
-    """No filter can name a key that has a dot."""
+    """A key with dots is filed under the path that it spells."""
     for key, docs, values in columns:
-        if "." not in key:
-            yield from _batches(_child_name(parent, key), values, docs, Mark.LIST)
+        yield from _batches(reduce(_child_name, key.split("."), parent), values, docs, Mark.LIST)
 
 
 def _batches(name: bytes, values: list[Any], docs: Array, list_mark: Mark) -> Iterator[Batch]:

@@ -10,6 +10,7 @@ from typing import Any, Final, Self
 import numpy as np
 
 import vstore
+from vstore.api.folders import check_folder
 from vstore.api.options import check_recall
 from vstore.extras import require
 
@@ -51,7 +52,7 @@ class VStore(VectorStore):
         recall: float | None = 0.99,
         **options: Any,
     ) -> None:
-        self._path = os.path.abspath(path)
+        self._path = check_folder(path)
         self._embedding = embedding
         self._options = options
         # None once there is an index.

@@ -36,7 +36,7 @@ class Site:
         if not ray.is_initialized():
             raise InvalidInputError("a sharded store needs a cluster: call ray.init() first")
         # Links are left alone, since they may lead elsewhere on each node.
-        self.path = os.path.abspath(os.fsdecode(path))
+        self.path = os.path.abspath(os.path.expanduser(os.fsdecode(path)))
         self.timeout = timeout
         live = sorted((node for node in ray.nodes() if node["Alive"]), key=lambda n: n["NodeID"])
         self.cores = {node["NodeID"]: int(node["Resources"].get("CPU", 0)) for node in live}
