@@ -1,6 +1,6 @@
-"""pandas, Polars and Arrow tables into writes, and out of hits and scans."""
+"""Hits and scans as pandas, Polars and Arrow tables."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any, Final
 
 import numpy as np
@@ -16,59 +16,15 @@ from vstore.engine.gathering import (
     vectors_at,
 )
 from vstore.engine.snapshot import Snapshot
-from vstore.errors import InvalidInputError
 from vstore.extras import require
 from vstore.kernels.found import distances_of, rows_of
 from vstore.records import Record
 from vstore.vectors import Array
 
-_PURPOSE: Final = "a table in memory"
 _SHOWN_ROWS: Final = 20
 
-VectorColumn = str | Sequence[str] | None
 # Some rows, by their numbers in a source.
 Page = tuple[RowSource, Array]
-
-
-def unpack_tables(
-    ids: Any, vectors: Any, metadata: Any, id_column: str | None, vector_column: VectorColumn
-) -> tuple[Any, Any, Any]:
-    """The arguments of a write, with a table in place of all three, or of one, taken apart."""
-    if vectors is not None and (id_column is not None or vector_column is not None):
-        raise InvalidInputError("id_column and vector_column go with a table alone; got vectors")
-    if vectors is None and (metadata is not None or not _is_table(ids)):
-        raise InvalidInputError("a write needs ids and vectors, or one table; got no vectors")
-    has_lists = hasattr(getattr(vectors, "type", None), "value_type")
-    if vectors is not None and not has_lists and not _is_table(metadata):
-        return ids, vectors, metadata
-
-    pa = require("pyarrow", _PURPOSE)
-    from vstore.formats import arrow_reading, batches, roles
-
-    try:
-        if vectors is None:
-            table = pa.table(ids)
-            table = arrow_reading.with_range_index(table, table.schema)
-            found = arrow_reading.table_roles(table, batches.Choices(id_column, vector_column))
-            if found.id is None:
-                raise InvalidInputError("expected a column named id; name another with id_column")
-            batch = arrow_reading.table_batch(table, found)
-            return batch.ids, batch.vectors if len(table) else [], batch.metadata
-        if _is_table(metadata):
-            table = pa.table(metadata)
-            names = [name for name in table.schema.names if name not in roles.INDEX_NAMES]
-            metadata = arrow_reading.table_metadata(table, names) if names else None
-        if has_lists:
-            vectors = arrow_reading.column_vectors(vectors) if len(vectors) else []
-    except pa.ArrowException as error:
-        raise InvalidInputError(f"the table cannot be read as Arrow: {error}") from error
-    return ids, vectors, metadata
-
-
-def _is_table(value: object) -> bool:
-    """A series of dicts speaks the protocol too, but is a plain sequence."""
-    is_column = len(getattr(value, "shape", ())) == 1 or hasattr(value, "chunks")
-    return hasattr(value, "__arrow_c_stream__") and not is_column
 
 
 class Tabular:
@@ -82,7 +38,7 @@ class Tabular:
 
     def to_arrow(self, *, vectors: bool = True) -> Any:
         """A `pyarrow.Table`."""
-        pa = require("pyarrow", _PURPOSE)
+        pa = require("pyarrow", "a table in memory")
         from vstore.formats.arrow_writing import id_column, metadata_columns, vector_column
         from vstore.formats.fields import FieldPlanner
 
