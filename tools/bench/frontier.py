@@ -13,8 +13,8 @@ from vstore.kernels.workers import available_cores
 TARGETS = (0.90, 0.95, 0.99)
 
 _EFFORT_STEP = 1.3
-# A climb is given up when this many rungs closed less than this share of the gap to the next
-# target, or when it has become this slow.
+# A refinement caps recall, so its climb is given up when this many rungs closed less than this
+# share of the gap to the next target. Any climb is given up when it has become this slow.
 _STALL_RUNGS, _STALL_SHARE = 3, 0.2
 _SLOWEST_QPS = 100
 # Of a contender's refinements, how many of the seemingly fastest are timed at each target.
@@ -83,7 +83,9 @@ def _climb(contender: Contender, corpus: Corpus, start: Setting) -> list[Point]:
     for effort in _efforts(start.effort, len(corpus.base)):
         point = measure_recall(contender, start._replace(effort=effort), corpus, corpus.queries)
         ladder.append(point)
-        if point.recall >= TARGETS[-1] or _has_stalled(ladder):
+        if point.recall >= TARGETS[-1] or point.qps["rough"] < _SLOWEST_QPS:
+            break
+        if start.refinement and _has_stalled(ladder):
             break
     return ladder
 
@@ -93,7 +95,7 @@ def _has_stalled(ladder: Sequence[Point]) -> bool:
         return False
     earlier, latest = ladder[-1 - _STALL_RUNGS], ladder[-1]
     gap = next(target for target in TARGETS if target > latest.recall) - earlier.recall
-    return latest.recall - earlier.recall < _STALL_SHARE * gap or latest.qps["rough"] < _SLOWEST_QPS
+    return latest.recall - earlier.recall < _STALL_SHARE * gap
 
 
 def _bracket(ladder: Sequence[Point], target: float) -> Bracket | None:

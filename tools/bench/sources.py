@@ -5,6 +5,7 @@
 | photo-sift | the wallpaper photographs of MATE, KDE Plasma, Lomiri and UKUI, by their authors |
 | fashion | Fashion-MNIST, by Zalando Research |
 | glosses | WordNet 3.0, by Princeton University, embedded with all-MiniLM-L6-v2 |
+| gpt2-tokens | the token embeddings of GPT-2, by OpenAI |
 | clustered-1024 | generated |
 
 Each Debian package carries its credits and licence in usr/share/doc/*/copyright.
@@ -123,6 +124,16 @@ def glosses() -> BaseAndQueries:
     return rows[:110_000], rows[110_000:]
 
 
+def gpt2_tokens() -> BaseAndQueries:
+    """49,257 x 768, of unequal lengths and crowded around hubs; 1,000 more are the queries."""
+    from huggingface_hub import hf_hub_download
+    from safetensors import safe_open
+
+    with safe_open(hf_hub_download("openai-community/gpt2", "model.safetensors"), "np") as model:
+        rows = np.random.default_rng(0).permutation(model.get_tensor("wte.weight"))
+    return rows[1000:], rows[:1000]
+
+
 def clustered_1024() -> BaseAndQueries:
     """500,000 x 1024, synthetic: unit vectors around 4,096 centres, with a decaying spectrum."""
     rng = np.random.default_rng(0)
@@ -142,5 +153,6 @@ SOURCES: dict[str, Callable[[], BaseAndQueries]] = {
     "photo-sift": photo_sift,
     "fashion": fashion,
     "glosses": glosses,
+    "gpt2-tokens": gpt2_tokens,
     "clustered-1024": clustered_1024,
 }

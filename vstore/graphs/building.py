@@ -19,8 +19,8 @@ from vstore.codes.projection import projection_of
 from vstore.codes.sizing import CodePlan
 from vstore.graphs.heritage import Heritage
 from vstore.graphs.layers import build_layers
-from vstore.graphs.search import GraphIndex
 from vstore.graphs.scouting import needs_scouting
+from vstore.graphs.search import GraphIndex
 from vstore.graphs.shapes import Linking, Shape
 from vstore.graphs.strays import Strays, find_strays
 from vstore.graphs.twins import Twins
