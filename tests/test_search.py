@@ -86,3 +86,14 @@ def test_a_bad_search_is_explained(store, arguments, message):
     store.search(QUERIES[0])
     with pytest.raises(vstore.InvalidInputError, match=message):
         store.search(**{"query": QUERIES[0], **arguments})
+
+
+@pytest.mark.parametrize(
+    ("option", "good", "bad"), [("effort", 1, True), ("effort", 9, 9.0), ("recall", 1, True)]
+)
+def test_an_option_that_only_equals_a_good_one_is_refused(tmp_path, option, good, bad):
+    with vstore.open(tmp_path, dim=1) as store:
+        store.add(0, [0])
+        store.search([0], **{option: good})
+        with pytest.raises(vstore.InvalidInputError, match=option):
+            store.search([0], **{option: bad})

@@ -145,10 +145,12 @@ class View(Getter):
         if type(k) is not int or not 0 < k <= MAX_COUNT:
             k = check_k(k, None)
         options = using, k, recall, effort, exact
-        try:
-            call = snapshot.bare_calls.get(options) if where is None else None
-        except TypeError:
-            call = None
+        call = None
+        if where is None and recall is not True and (effort is None or type(effort) is int):
+            try:  # noqa: SIM105
+                call = snapshot.bare_calls.get(options)
+            except TypeError:
+                pass
         if call:
             # Repeats the last such call, without the frames of `check_route` and `Searcher.one`.
             # They are a fortieth of a quick search, and threads contend for what they touch.

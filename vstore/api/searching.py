@@ -44,6 +44,11 @@ def check_route(
     exact: bool = False,
 ) -> Route:
     """Checks a search's options and plans it, once for each snapshot."""
+    # True and 10.0 would find the routes of 1 and 10.
+    if effort is not None and type(effort) is not int:
+        effort = options.check_count(effort, "effort")
+    if recall is True:
+        options.check_recall(recall)
     try:
         route = snapshot.routes[using, k, recall, effort, exact]
     except (KeyError, TypeError):

@@ -47,6 +47,10 @@ def _reaching(rungs: Iterable[Rung], recall: float) -> Rung | None:
     return None
 
 
+def largest_k(curve: Sequence[Any]) -> int:
+    return Rung._make(curve[-1]).k
+
+
 def rung_for(curve: Sequence[Any], recall: float, k: int) -> Rung | None:
     """None where the index was not measured to reach `recall` for `k` hits."""
     if recall >= 1:
@@ -62,5 +66,5 @@ def rung_for(curve: Sequence[Any], recall: float, k: int) -> Rung | None:
             share = math.log(k / lower.k) / math.log(measured_k / lower.k)
             return rung._replace(k=k, effort=math.ceil(_between(lower.effort, rung.effort, share)))
         lower = rung
-    # No kind's effort grows faster than k.
+    # Only a guess, which `engine.long_answers` checks.
     return lower and lower._replace(k=k, effort=math.ceil(lower.effort * k / lower.k))

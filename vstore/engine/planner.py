@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from vstore.engine.curves import Rung, rung_for
+from vstore.engine.curves import Rung, largest_k, rung_for
 from vstore.engine.far_queries import WarySearcher
 from vstore.engine.saved_index import SavedIndex
 from vstore.engine.segments import remember
@@ -18,6 +18,10 @@ from vstore.indexes.registry import KINDS, ON_DEVICE
 DEFAULT_INDEX = "default"
 # Beside an index whose effort is fixed, its delta is searched for this recall.
 DELTA_RECALL = 0.99
+# On rows without islands, the probes that lists need grow as k to about this power.
+_PROBES_POWER = 0.4
+# With fewer, twice as many often find the same hits by luck.
+_FEWEST_PROBES = 16
 
 
 class Route(NamedTuple):
@@ -143,9 +147,29 @@ def _measured_route(
     if (rung := strictest_rung(curves, recall, k)) is None:
         return exact_route(snapshot, f"index {name!r} was not measured to reach recall {recall:g}")
     route = Route(_with_delta(snapshot, name, index, k, recall), rung.effort)
-    if route.searcher.cost_at(rung.effort) > snapshot.live:
+    cost = route.searcher.cost_at(route.effort)
+    if (measured_k := min(map(largest_k, curves))) < recall * k:
+        route = _deepening(snapshot, route, index, k, recall, k / measured_k)
+        cost = route.searcher.cost_at(route.effort) + route.searcher.cost_at(2 * route.effort)
+    if cost > snapshot.live:
         return exact_route(snapshot, f"quicker than index {name!r} at recall {recall:g}")
     return route
+
+
+def _deepening(
+    snapshot: Snapshot, guess: Route, index: IndexData, k: int, recall: float, growth: float
+) -> Route:
+    """For a k that is `growth` times the largest that was measured, as the guessed effort is."""
+    from vstore.engine.long_answers import DeepeningSearcher
+
+    first = guess.effort
+    if KINDS[index.kind].effort == "probes":
+        filling = k * len(index.arrays["centres"]) / index.rows
+        first = math.ceil(max(first * growth ** (_PROBES_POWER - 1), 2 * filling, _FEWEST_PROBES))
+    most = first
+    while most < snapshot.rows and guess.searcher.cost_at(2 * most) < snapshot.live:
+        most *= 2
+    return Route(DeepeningSearcher(guess.searcher, k, recall, most), first)
 
 
 def _with_delta(snapshot: Snapshot, name: str, index: IndexData, k: int, recall: float) -> Any:

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Final, Protocol
 
 import numpy as np
 
+from vstore.indexes.method import SCANNING
 from vstore.indexes.scan import SCAN
 from vstore.indexes.scanner import SubsetScanner
 from vstore.indexes.survivors import rows_to_meet
@@ -118,7 +119,7 @@ class FilteredSearcher:
 
     def _effort_among(self, matches: float, k: int, effort: int) -> int | None:
         base, method = self._base, self._base.method
-        if method is SCAN or matches <= k:
+        if method is SCAN or effort == SCANNING or matches <= k:
             return None
         dilution = max(base.all_rows / matches, 1)
         # No beam is narrower than this, which spares a narrow filter the sums below.

@@ -3,9 +3,13 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Final
 
 from vstore.kernels.compiler import Kernel
 from vstore.kernels.structs import Pinned
+
+# As a search's effort, this passes over the index. 0 stands for the index's default.
+SCANNING: Final = -1
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 from vstore.graphs.search import GraphIndex
 from vstore.indexes.data import IndexData
 from vstore.indexes.filtered import FilteredSearcher, LiveRows, Subset
-from vstore.indexes.method import Method
+from vstore.indexes.method import SCANNING, Method
 from vstore.indexes.registry import implementation
 from vstore.indexes.scan import SCAN, allowed_rows, search_in_chunks
 from vstore.indexes.subset import RowCodes, nodes_by_row, search_vectors
@@ -167,6 +167,8 @@ class Searcher:
 
     def _first_route(self, k: int, effort: int) -> _Route:
         method, hits = self.method, min(k, self._matches)
+        if effort == SCANNING:
+            return self._scan_route(hits)
         asked = effort or method.default_effort
         needed = math.ceil(max(asked, method.least_effort(hits)) * self._dilution)
         if needed <= asked and method.knob:

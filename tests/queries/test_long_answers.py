@@ -1,0 +1,34 @@
+"""The asked recall holds for a k that no curve was measured for."""
+
+import numpy as np
+import pytest
+
+import vstore
+
+ROWS, K = 48_000, 500
+
+
+@pytest.fixture(scope="module")
+def islands(tmp_path_factory):
+    """A hundred hits lie within a query's cluster, and K do not."""
+    rng = np.random.default_rng(0)
+    centres = 2 * rng.standard_normal((300, 64))
+    points = centres[rng.integers(300, size=ROWS + 40)] + rng.standard_normal((ROWS + 40, 64))
+    vectors, queries = np.split(points.astype(np.float32), [ROWS])
+    scores = np.square(vectors).sum(axis=1) - 2 * queries.astype(np.float64) @ vectors.T
+    with vstore.open(tmp_path_factory.mktemp("islands"), dim=64) as store:
+        store.add(range(ROWS), vectors, [{"n": n} for n in range(ROWS)])
+        yield store, queries, scores
+
+
+@pytest.mark.parametrize("kind", ["qgraph", "ivf_flat"])
+def test_hits_from_beyond_the_querys_cluster_are_found(islands, kind):
+    store, queries, scores = islands
+    store.build(kind, recall=0.95)
+    for where, rows in ((None, ROWS), ({"n": {"$lt": 46_000}}, 46_000)):
+        truth = scores[:, :rows].argsort(axis=1)[:, :K]
+        singles = [store.search(query, K, where=where).ids for query in queries]
+        for ids in (singles, store.search_many(queries, K, where=where).ids):
+            assert np.mean([np.isin(*pair) for pair in zip(truth, ids, strict=True)]) >= 0.95
+    assert store.search_many(queries, K).plan.startswith(kind)
+    assert store.evaluate(queries, k=K).recall >= 0.95
