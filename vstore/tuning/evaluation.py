@@ -1,5 +1,6 @@
 """Measures the recall and the speed of one way to search."""
 
+import math
 import time
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from vstore.engine.far_queries import WarySearcher
 from vstore.engine.planner import Route
+from vstore.engine.selection import select
 from vstore.engine.snapshot import Snapshot
 from vstore.errors import InvalidInputError
 from vstore.filters import Filter
@@ -19,8 +21,15 @@ _SAMPLED_ROWS = 500
 
 
 def _searcher_like(like: Any, trial: Trial) -> Any:
-    searcher = trial.searcher(like.index, like=like)
-    if trial.where or not isinstance(like, WarySearcher):
+    from vstore.engine.long_answers import DeepeningSearcher  # This loads LLVM.
+
+    if isinstance(like, DeepeningSearcher):
+        matches = select(trial.snapshot, trial.where).size if trial.where else math.inf
+        return like.around(_searcher_like(like.inner, trial), matches)
+    if not isinstance(like, WarySearcher):
+        return trial.searcher(like.index, like=like)
+    searcher = _searcher_like(like.near, trial)
+    if trial.where:
         return searcher
     return WarySearcher(
         searcher, _searcher_like(like.far, trial), like.far_effort, like.far_distance
