@@ -218,7 +218,7 @@ def test_rows_deleted_at_random_leave_the_searches_as_they_were(tmp_path):
 @pytest.mark.parametrize("kind", ["qgraph", "ivf_rabitq"])
 @pytest.mark.parametrize(
     ("metric", "copies", "noise"),
-    [("euclidean", 2, 0), ("cosine", 12, 0), ("dot", 5, 0), ("euclidean", 5, 0.05)],
+    [("euclidean", 2, 0), ("cosine", 12, 0), ("dot", 5, 0), ("euclidean", 5, 0.3)],
 )
 def test_copies_of_rows_do_not_flatter_the_index(tmp_path, kind, metric, copies, noise):
     rows = np.tile(VECTORS[: 30_000 // copies], (copies, 1))

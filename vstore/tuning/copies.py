@@ -11,7 +11,7 @@ from vstore.metrics import Metric
 from vstore.vectors import Array
 
 # Copies are this many times as near as the next row, in squared distance.
-_GAP: Final = 64
+_GAP: Final = 9
 # As a share of the squared length, what rounding leaves of the distance between equal rows.
 _PRODUCT_NOISE: Final = 1e-6
 
