@@ -28,7 +28,7 @@ from vstore.codes.centres import middle
 from vstore.codes.cutoff import EVERYTHING, collect, least_place
 from vstore.codes.lists import BLOCK, PADDING
 from vstore.codes.rotation import Rotation, random_signs, rotate, rotate_rows, rotation_of
-from vstore.codes.scalar import inner_product, subtract
+from vstore.codes.scalar import inner_product, square_gap, subtract
 from vstore.codes.screen import (
     Probe,
     Screen,
@@ -42,8 +42,7 @@ from vstore.codes.screen import (
     screen_of,
 )
 from vstore.codes.tiles import TILE_QUERIES, TILE_ROWS, tile_sums
-from vstore.kernels.across import total
-from vstore.kernels.compiler import kernel, routine, single, step
+from vstore.kernels.compiler import kernel, routine, single
 from vstore.kernels.lanes import load, multiply_add, splat, store
 from vstore.kernels.pointers import Doubles, Floats, Ints, cast
 from vstore.kernels.rows import WIDTH, Rows, prefetch_bytes, round_up, rows_for
@@ -132,15 +131,6 @@ def _multiply_floats(centroids: _Centroids, group: _Group, members: int) -> None
             store(out + 3 * apart, d)
 
 
-@step
-def _strip_square(values: Floats, strip: Floats) -> float:
-    squares = splat(0, np.float32, WIDTH)
-    for at in range(0, _STRIP, WIDTH):
-        gaps = load(values + at, WIDTH) - load(strip + at, WIDTH)
-        squares = multiply_add(gaps, gaps, squares)
-    return total(squares)
-
-
 @routine
 def _prune(task: Labelling, position: int, centroids: _Centroids, group: _Group, n: int) -> int:
     """Labels one point, and returns how many centroids the front left standing."""
@@ -162,7 +152,7 @@ def _prune(task: Labelling, position: int, centroids: _Centroids, group: _Group,
             upcoming = rest + places[min(i + _LOOKAHEAD, count - 1)] * _STRIP
             prefetch_bytes(cast(upcoming, np.uint8), 4 * _STRIP)
             number = places[kept] = places[i]
-            partials[number] += _strip_square(values, rest + number * _STRIP)
+            partials[number] += square_gap(values, rest + number * _STRIP, _STRIP)
             kept += (partials[number] <= ceiling) & (number != task.labels[position])
         count = kept
     for i in range(count):

@@ -18,25 +18,19 @@ from typing import Any, Final, NamedTuple
 
 import numpy as np
 
-from vstore.codes.projection import Projected, Projection, new_projected, project
+from vstore.codes.projection import Projected
 from vstore.codes.scalar import (
     SMALLEST_SCALE,
-    as_bytes,
-    inner_product,
     quantise,
-    rounded,
-    square_gap,
 )
 from vstore.kernels.across import count_bits, evens, lane_numbers, odds, total
-from vstore.kernels.compiler import kernel, routine, single, step
+from vstore.kernels.compiler import routine, single, step
 from vstore.kernels.cpu import CACHE_LINE
 from vstore.kernels.instructions import CODE_OFFSET, DOT_EXCESS, dot_codes, dot_small
 from vstore.kernels.lanes import (
     Lanes,
     convert,
     load,
-    maximum,
-    minimum,
     multiply_add,
     reinterpret,
     select,
@@ -45,9 +39,8 @@ from vstore.kernels.lanes import (
 )
 from vstore.kernels.pointers import Bytes, Floats, Int8s, Ints, Longs, cast
 from vstore.kernels.population import ones_in
-from vstore.kernels.rows import WIDTH, Rows, prefetch_bytes, read_working, round_up, vector_at
-from vstore.kernels.scratch import Scratch, aligned_zeros, close_scratch, open_scratch, reserve
-from vstore.kernels.workers import Workers
+from vstore.kernels.rows import WIDTH, round_up
+from vstore.kernels.scratch import Scratch, reserve
 from vstore.vectors import Array
 
 FLOAT_BITS: Final = 32
@@ -57,12 +50,6 @@ GROUP: Final = 32
 _TOP_NIBBLE: Final = 15
 _CREW: Final = 4
 _WORDS_PER_LINE: Final = CACHE_LINE // 8
-# The distance between levels that best codes a standard normal value.
-_STEP: Final = 0.3352
-# Neighbours are partly alike off the coded axes too, so only this much of a tail counts.
-_TAIL_SHARE: Final = 0.3
-_LONGEST_TAILS: Final = 0.9
-_SLICE_VALUES: Final = 2**21
 
 
 class Codes(NamedTuple):
@@ -124,7 +111,7 @@ def copy_lines(source: Any, destination: Any, size: int) -> None:
 
 
 @step
-def _unbiased_scale(
+def unbiased_scale(
     vector: Floats, levels: Int8s, count: int, middle: float, square: float
 ) -> float:
     products = splat(0, np.float32, WIDTH)
@@ -135,7 +122,7 @@ def _unbiased_scale(
 
 
 @step
-def _padded_dims(codes: Codes) -> int:
+def padded_dims(codes: Codes) -> int:
     return ((codes.size - HEADER_BYTES) * 8 // codes.bits + WIDTH - 1) // WIDTH * WIDTH
 
 
@@ -144,13 +131,13 @@ def aim_at_vector(codes: Codes, vector: Projected, target: Target) -> None:
     if codes.bits == FLOAT_BITS:
         copy_lines(vector.values, target.values, codes.size)
         return
-    dims, span = _padded_dims(codes), codes.size - HEADER_BYTES
+    dims, span = padded_dims(codes), codes.size - HEADER_BYTES
     coded = quantise(vector.values, dims, vector.codes)
     for field in range(8 // codes.bits):
         values = target.values + field * codes.size
         copy_lines(vector.codes + field * span, values, codes.size)
         cast(values + span, np.int64)[0] = 0
-    scale = _unbiased_scale(vector.values, vector.codes, dims, 0, coded.square)
+    scale = unbiased_scale(vector.values, vector.codes, dims, 0, coded.square)
     target.terms[0] = 0 if codes.by_product else coded.square
     target.terms[1] = -scale if codes.by_product else -2 * scale
     excess = DOT_EXCESS if codes.bits == 8 else ((1 << codes.bits) - 1) / 2
@@ -182,119 +169,6 @@ def aim_at_node(codes: Codes, node: int, target: Target) -> None:
     target.terms[0] = header[0]
     target.terms[1] = -2 * header[1] if codes.bits == 8 else -header[1]
     target.first_sum[0] = -(DOT_EXCESS if codes.bits == 8 else _TOP_NIBBLE / 2) * total(sums)
-
-
-@routine
-def _write_code(codes: Codes, vector: Projected, code: Bytes) -> None:
-    if codes.bits == FLOAT_BITS:
-        copy_lines(vector.values, code, codes.size)
-        return
-    dims, span, levels = _padded_dims(codes), codes.size - HEADER_BYTES, vector.codes
-    square = inner_product(vector.values, vector.values, dims)
-    top = (1 << codes.bits) - 1
-    middle = single(0 if codes.bits == 8 else top / 2)
-    if codes.bits == 8:
-        quantise(vector.values, dims, levels)
-    else:
-        gap = math.sqrt(square / dims) * _STEP
-        per_gap = 1 / max(gap, SMALLEST_SCALE)
-        for at in range(0, dims, WIDTH):
-            exact = multiply_add(load(vector.values + at, WIDTH), per_gap, middle)
-            store(levels + at, as_bytes(rounded(minimum(maximum(exact, 0), top))))
-    for at in range(0, codes.size, CACHE_LINE):
-        packed = splat(CODE_OFFSET if codes.bits == 8 else 0, np.uint8, CACHE_LINE)
-        for field in range(8 // codes.bits):
-            values = load(cast(levels, np.uint8) + field * span + at, CACHE_LINE)
-            packed += values << field * codes.bits
-        store(code + at, packed)
-    header = cast(code + span, np.float32)
-    header[0] = 0 if codes.by_product else square
-    header[1] = _unbiased_scale(vector.values, levels, dims, middle, square)
-
-
-@kernel
-def _encode(
-    rows: Rows,
-    projection: Projection,
-    numbers: Longs,
-    codes: Codes,
-    whole_squares: Floats,
-    start: int,
-    stop: int,
-) -> None:
-    scratch = open_scratch()
-    working = reserve(scratch, np.float32, rows.padded_dim)
-    vector = new_projected(scratch, projection, 2 * codes.size)
-    for i in range(start, stop):
-        prefetch_bytes(vector_at(rows, numbers[min(i + 2, stop - 1)]), rows.row_bytes)
-        read_working(rows, numbers[i], working)
-        whole_squares[i] = square_gap(working, projection.mean, rows.padded_dim)
-        project(projection, working, True, vector)
-        _write_code(codes, vector, codes.data + i * codes.size)
-    close_scratch(scratch)
-
-
-def _count_tails(squares: Array, whole_squares: Array) -> None:
-    """Without this, a row that lies mostly off the coded axes seems nearer than it is."""
-    tails = whole_squares - squares
-    # The limit lets a query that shares a rare, long tail still find its row.
-    usual, most = np.quantile(tails, (0.5, _LONGEST_TAILS))
-    squares += _TAIL_SHARE * (np.minimum(tails, most) - usual)
-
-
-def encode(
-    rows: Rows,
-    numbers: Array,
-    projection: Projection,
-    size: int,
-    bits: int,
-    by_product: bool,
-    workers: Workers,
-) -> Codes:
-    codes = Codes(aligned_zeros((len(numbers), size), np.uint8), size, bits, by_product)
-    numbers = np.ascontiguousarray(numbers, np.int64)
-    whole_squares = np.empty(len(numbers), np.float32)
-    workers.run(
-        lambda start, stop: _encode(rows, projection, numbers, codes, whole_squares, start, stop),
-        len(numbers),
-        1 + _SLICE_VALUES // rows.padded_dim,
-        "encoding",
-    )
-    if bits == 4 and not by_product and projection.blocks and code_dims(size, bits) < rows.dim:
-        _count_tails(headers_of(codes.data)[:, 0], whole_squares)
-    return codes
-
-
-@kernel
-def _encode_means(codes: Codes, members: Longs, ends: Longs, means: Codes, count: int) -> None:
-    scratch = open_scratch()
-    span = codes.size - HEADER_BYTES
-    mean = Projected(
-        reserve(scratch, np.float32, codes.size), reserve(scratch, np.int8, codes.size)
-    )
-    start = 0
-    for group in range(count):
-        for at in range(0, codes.size, WIDTH):
-            store(mean.values + at, splat(0, np.float32, WIDTH))
-        for i in range(start, ends[group]):
-            code = codes.data + members[i] * codes.size
-            weight = cast(code + span, np.float32)[1] / (ends[group] - start)
-            for at in range(0, codes.size, WIDTH):
-                levels = convert(load(code + at, WIDTH), np.float32) - CODE_OFFSET
-                store(mean.values + at, multiply_add(levels, weight, load(mean.values + at, WIDTH)))
-        store(mean.values + span, splat(0, np.float32, HEADER_BYTES))
-        _write_code(means, mean, means.data + group * means.size)
-        start = ends[group]
-    close_scratch(scratch)
-
-
-def encode_means(codes: Codes, groups: Array) -> Codes:
-    """The mean of each group of 8-bit codes that is not empty."""
-    sizes = np.bincount(groups)
-    ends = np.cumsum(sizes[sizes > 0])
-    means = codes._replace(data=aligned_zeros((len(ends), codes.size), np.uint8))
-    _encode_means(codes, np.argsort(groups, kind="stable"), ends, means, len(ends))
-    return means
 
 
 @step

@@ -59,7 +59,7 @@ def inner_product(a: Floats, b: Floats, padded_dim: int) -> float:
     return total(products)
 
 
-@routine
+@step
 def square_gap(a: Floats, b: Floats, padded_dim: int) -> float:
     squares = splat(0, np.float32, WIDTH)
     for at in range(0, padded_dim, WIDTH):

@@ -12,6 +12,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from vstore.codes.nearest import nearest_rows
+from vstore.codes.node_encoding import encode
 from vstore.codes.nodes import (
     FLOAT_BITS,
     GROUP,
@@ -19,7 +20,6 @@ from vstore.codes.nodes import (
     aim_at_vector,
     code_dims,
     code_size,
-    encode,
     new_target,
     score_nodes,
 )

@@ -11,7 +11,8 @@ from typing import Final
 import numpy as np
 
 from vstore.codes.lists import Lists
-from vstore.codes.nodes import Codes, encode_means
+from vstore.codes.node_encoding import encode_means
+from vstore.codes.nodes import Codes
 from vstore.graphs.beam import new_beams, nodes_in
 from vstore.graphs.blocks import Blocks, blocks_of, fill_beams
 from vstore.kernels.workers import Workers
