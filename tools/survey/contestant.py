@@ -89,10 +89,10 @@ def close_case() -> None:
     _faces.pop().close()
 
 
-def prepare(name: str) -> None:
+def prepare(name: str, turn: int) -> None:
     call = BY_NAME[name]
     _faces[0].prepare(call.method, call.arguments)
-    if call.turns == 1:
+    if call.power and not turn:  # The first round shows all the memory that the call takes.
         ctypes.CDLL(None).malloc_trim(0)
 
 

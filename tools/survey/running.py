@@ -139,7 +139,7 @@ class Runner:
     def _round(self, call: Call, tally: _Tally) -> None:
         player = tally.player
         try:
-            player.run(self.deadline, contestant.prepare, call.name)
+            player.run(self.deadline, contestant.prepare, call.name, tally.turn)
             start = time.monotonic()
             patience = math.inf if player.store == OURS else _PATIENCE_SECONDS
             deadline = min(self.deadline, start + patience)
