@@ -1,6 +1,7 @@
 """Turns failures into one line and an exit status, and shows the library's warnings."""
 
 import logging
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -25,9 +26,13 @@ def _failures_as_messages() -> Iterator[None]:
         raise click.exceptions.Exit(INTERRUPTED_STATUS) from None
 
 
+def _show_warning(message: object, *_: object, **__: object) -> None:
+    click.echo(f"Warning: {printable(str(message))}", err=True)
+
+
 class _Warnings(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        click.echo(f"Warning: {printable(record.getMessage())}", err=True)
+        _show_warning(record.getMessage())
 
 
 class Command(click.Command):
@@ -37,7 +42,8 @@ class Command(click.Command):
         logger, handler = logging.getLogger("vstore"), _Warnings(logging.WARNING)
         logger.addHandler(handler)
         try:
-            with _failures_as_messages():
+            with _failures_as_messages(), warnings.catch_warnings():
+                warnings.showwarning = _show_warning
                 return super().invoke(ctx)
         finally:
             logger.removeHandler(handler)
