@@ -98,9 +98,9 @@ def test_a_column_has_one_type(load, cells, values):
     assert [(type(value), value) for value in found] == [(type(value), value) for value in values]
 
 
-def test_numbers_that_become_text_are_reported(load, caplog):
-    assert load("a.csv", "vector,x\n[1],1\n[1],2\n[1],about 3\n")[0][2] == {"x": "1"}
-    assert "'x' are read as text, because line 4 has 'about 3'" in caplog.text
+def test_numbers_that_become_text_are_reported(load):
+    with pytest.warns(RuntimeWarning, match="'x' are read as text, because line 4 has 'about 3'"):
+        assert load("a.csv", "vector,x\n[1],1\n[1],2\n[1],about 3\n")[0][2] == {"x": "1"}
 
 
 def test_the_last_row_can_make_ids_text(load):

@@ -9,7 +9,7 @@ import vstore
 from vstore.cli.arguments import ANY_PATH, json_option, store_argument, where_option
 from vstore.cli.failures import Command
 from vstore.cli.output import print_json, progress_bars
-from vstore.formats import SUFFIXES, holds_only_vectors
+from vstore.formats import SUFFIXES, holds_only_vectors, keeps_settings
 from vstore.metrics import METRIC_NAMES
 
 _FORMATS = f"FILE's suffix names its format: {' '.join(SUFFIXES)}"
@@ -73,6 +73,10 @@ def export(path: Path, file: Path, where: Any, as_json: bool) -> None:
     """
     with vstore.open(path, readonly=True) as store, progress_bars() as progress:
         rows = store.export(file, where, progress=progress)
+        settings = ("metric", store.metric, "euclidean"), ("dtype", store.dtype, "float32")
+    lost = " ".join(f"--{name} {value}" for name, value, usual in settings if value != usual)
+    if lost and not keeps_settings(file):
+        click.echo(f"This format does not keep the store's settings: import with {lost}", err=True)
     if as_json:
         print_json({"rows": rows})
     elif holds_only_vectors(file):

@@ -16,7 +16,15 @@ from vstore.formats.batches import Choices, Contents, Source, read_ahead
 from vstore.formats.mapping import Matrix
 from vstore.vectors import Array
 
-__all__ = ["SUFFIXES", "holds_only_vectors", "naming", "open_source", "read_vectors", "writer_for"]
+__all__ = [
+    "SUFFIXES",
+    "holds_only_vectors",
+    "keeps_settings",
+    "naming",
+    "open_source",
+    "read_vectors",
+    "writer_for",
+]
 
 _MAPPERS: Final[dict[str, Callable[[Path], Matrix]]] = {
     **dict.fromkeys(vecs.COMPONENT_TYPES, vecs.map_vecs),
@@ -68,6 +76,11 @@ def writer_for(path: Path) -> _Writer:
 
 def holds_only_vectors(path: Path) -> bool:
     return _suffix(path) in _MAPPERS
+
+
+def keeps_settings(path: Path) -> bool:
+    """Whether an export holds the store's metric and dtype."""
+    return _suffix(path) in _PARQUET + _HDF5
 
 
 @contextmanager

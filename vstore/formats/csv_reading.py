@@ -1,7 +1,7 @@
 """Reads CSV and TSV in two passes: one for each column's type, and one for the rows."""
 
-import logging
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import repeat
@@ -21,8 +21,6 @@ from vstore.formats.lines import Block, block_vectors, by_line, open_text, text_
 from vstore.formats.roles import find_roles, rows_of_columns
 from vstore.formats.vector_text import looks_like_vector
 from vstore.vectors import Array
-
-_logger = logging.getLogger(__name__)
 
 # pandas saves the ints of a column as 1.0 once it has had a gap.
 _INT_AS_FLOAT: Final = re.compile(r"(0|-?[1-9]\d{0,14})[.,]0")
@@ -54,8 +52,13 @@ class _Table:
                 self._survey(lines, rows)
         for place, column in self._columns.items():
             if column.has_stray_text:
-                message = "%s: the numbers in %r are read as text, because line %d has %.60r"
-                _logger.warning(message, path, header.names[place], *column.seen[Kind.TEXT])
+                line, cell = column.seen[Kind.TEXT]
+                warnings.warn(
+                    f"{path}: the numbers in {header.names[place]!r} are read as text, "
+                    f"because line {line} has {cell!r:.60}",
+                    RuntimeWarning,
+                    stacklevel=1,
+                )
 
     def blocks(self, file: TextIO) -> Iterator[Block]:
         mark = self._mark(self._components)
