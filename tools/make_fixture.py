@@ -16,9 +16,13 @@ FIXTURE = Path(__file__).parents[1] / "tests" / "fixtures" / f"format-{FORMAT_VE
 # The other choice of each setting: int ids, float16, and a metric that changes the codes.
 OTHER_FIXTURE = FIXTURE.with_name(f"{FIXTURE.name}-other")
 OTHER_KINDS = ("ivf_flat", "ivf_rabitq", "qgraph")
+# Long vectors with few directions, for which a graph has a 4-bit basis and 4-bit codes.
+LONG_FIXTURE = FIXTURE.with_name(f"{FIXTURE.name}-long")
 ROWS = 700
 # By a formula, since a random generator's stream may change between NumPy's releases.
 VECTORS = (np.arange(1, ROWS + 1)[:, None] ** 2 * np.arange(3, 27) ** 3 % 1009 / 16).astype("f4")
+_SIGNS = np.arange(1, 25)[:, None] ** 2 * np.arange(3, 531) ** 3 % 1013 % 2 * 2 - 1
+LONG_VECTORS = (VECTORS @ _SIGNS + np.arange(ROWS)[:, None] / 16).astype("f2")
 METADATA = [{"n": n, "text": f"row {n}"} for n in range(ROWS)]
 # Every kind of term, a name and a string that are cut, and words that are folded.
 METADATA[5] |= {
@@ -64,6 +68,16 @@ def make_other_fixture() -> None:
     (OTHER_FIXTURE / "lock.mdb").unlink()
 
 
+def make_long_fixture() -> None:
+    shutil.rmtree(LONG_FIXTURE, ignore_errors=True)
+    with vstore.open(LONG_FIXTURE, dim=LONG_VECTORS.shape[1], dtype="f2") as store:
+        store.add(range(ROWS), LONG_VECTORS)
+        store.compact()
+        store.build("qgraph", upkeep="manual")
+    (LONG_FIXTURE / "lock.mdb").unlink()
+
+
 if __name__ == "__main__":
     make_fixture()
     make_other_fixture()
+    make_long_fixture()

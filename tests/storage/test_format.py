@@ -15,7 +15,16 @@ import pytest
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 import vstore
-from make_fixture import FIXTURE, METADATA, OTHER_FIXTURE, OTHER_KINDS, ROWS, VECTORS
+from make_fixture import (
+    FIXTURE,
+    LONG_FIXTURE,
+    LONG_VECTORS,
+    METADATA,
+    OTHER_FIXTURE,
+    OTHER_KINDS,
+    ROWS,
+    VECTORS,
+)
 from vstore.engine import parts
 from vstore.filters.postings import Table
 from vstore.indexes.registry import KINDS
@@ -68,6 +77,18 @@ def test_the_store_with_the_other_settings_is_as_written(tmp_path):
             hits = store.search_many(VECTORS[::20], 5, using=kind, effort=40)
             assert hits[0].plan.startswith(kind)
             assert (hits.distances <= truth + 1e-5).mean() >= 0.9
+
+
+def test_its_layered_graph_of_projected_codes_finds_the_nearest_rows(tmp_path):
+    vectors = LONG_VECTORS.astype(np.float64)
+    truth = np.sort(np.linalg.norm(vectors - vectors[::20, None], axis=2))[:, 4:5]
+    with vstore.open(shutil.copytree(LONG_FIXTURE, tmp_path / "store")) as store:
+        index = store._current().indexes["default"].data()
+        hits = store.search_many(vectors[::20], 5, effort=8)
+    assert (index.facts["bits"], index.facts["upper_layers"]) == (4, 1)
+    assert index.arrays["basis"].shape == (2, 528 // 8, 64, 4)
+    assert hits[0].plan.startswith("qgraph")
+    assert (hits.distances <= truth * 1.00001).mean() >= 0.9
 
 
 def test_the_page_names_all_that_a_manifest_holds(path):
