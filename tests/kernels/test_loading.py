@@ -44,6 +44,50 @@ def test_a_kernel_is_compiled_again_only_if_its_source_or_its_file_has_changed(t
     assert run(3) == ["21", "True"]
 
 
+def test_a_process_that_outlives_an_upgrade_neither_fills_the_cache_nor_reads_it(tmp_path):
+    script, cache = tmp_path / "probe.py", str(tmp_path / "cache")
+    upgrade = (
+        "import pathlib, time; time.sleep(0.05); own = pathlib.Path(__file__)\n"
+        f"own.write_text({_PROBE.format(factor=3)!r})\n"
+    )
+    for _ in range(2):
+        script.write_text(_PROBE.format(factor=2).replace("print(", upgrade + "print("))
+        assert output_of(script, NUMBA_CACHE_DIR=cache)[0] == "14"
+        assert output_of(script, NUMBA_CACHE_DIR=cache)[0] == "21"
+
+
+_FORK = """
+import os, signal, sys, threading, time
+from vstore.kernels.compiler import kernel
+
+@kernel
+def doubled(number: int) -> int:
+    return 2 * number
+
+threading.Thread(target=doubled, args=[1]).start()
+while "numba" not in sys.modules:
+    time.sleep(0.001)
+if os.fork() == 0:
+    signal.alarm(30)
+    os._exit(doubled(21))
+print(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+
+
+def test_a_child_forked_while_another_thread_compiles_can_run_kernels():
+    assert output_of("-c", _FORK) == ["42"]
+
+
+def test_kernels_compile_where_numbas_jit_is_disabled():
+    code = (
+        "from vstore.kernels.compiler import kernel\n"
+        "@kernel\n"
+        "def clamped(number: int) -> int: return max(min(number, 5), 0)\n"
+        "print(clamped(7)); import numba; print(numba.config.DISABLE_JIT)"
+    )
+    assert output_of("-c", code, NUMBA_DISABLE_JIT="1") == ["5", "1"]
+
+
 def test_a_later_process_searches_a_graph_without_numba(tmp_path):
     vectors = np.random.default_rng(0).standard_normal((2000, 8))
     with vstore.open(tmp_path, dim=8) as store:

@@ -6,10 +6,12 @@ file and a damaged one are both compiled again.
 
 import contextlib
 import functools
+import mmap
 import os
 import re
-import sys
+import time
 from collections.abc import Callable
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from typing import Any, Final
 
@@ -22,11 +24,18 @@ _PACKAGE_PARENT: Final = Path(__file__).parents[2]
 _IMPORT: Final = re.compile(rb"\nfrom (vstore[\w.]*) import")
 _COMPILER: Final = ("vstore.kernels.compiler", "vstore.kernels.pipeline")
 _SUM_BYTES: Final = 16
+# The suffix names Python's ABI, which a free-threaded build does not share.
+_PLATFORM: Final = TARGET, CHECKED, EXTENSION_SUFFIXES[0], mmap.PAGESIZE
+_IMPORTED_AT: Final = time.time()
 
 
 @functools.cache
-def _source(path: Path) -> bytes:
-    return path.read_bytes() if path.is_file() else b""
+def _source(path: Path) -> bytes | None:
+    """None for a file that has changed under this process, as in an upgrade."""
+    if not path.is_file():
+        return b""
+    source = path.read_bytes()
+    return None if _IMPORTED_AT < path.stat().st_ctime <= time.time() else source
 
 
 @functools.cache
@@ -36,18 +45,21 @@ def _path_of(module: str) -> Path:
 
 @functools.cache
 def _imports(path: Path) -> list[Path]:
-    return [_path_of(name.decode()) for name in _IMPORT.findall(_source(path))]
+    return [_path_of(name.decode()) for name in _IMPORT.findall(_source(path) or b"")]
 
 
 @functools.cache
-def _sources_digest(first: Path) -> bytes:
-    """Covers the module and all that it imports."""
+def _sources_digest(first: Path) -> bytes | None:
+    """Covers the module and all that it imports. None unless the files hold the running code."""
     paths = [first, *map(_path_of, _COMPILER)]
     seen = set(paths)
     for path in paths:
         paths += [other for other in _imports(path) if other not in seen]
         seen.update(_imports(path))
-    return xxh3_128_digest(b"".join(map(_source, paths)))
+    sources = list(map(_source, paths))
+    if not sources[0] or None in sources:
+        return None
+    return xxh3_128_digest(b"".join(filter(None, sources)))
 
 
 def _folders(source: Path) -> list[Path]:
@@ -70,12 +82,11 @@ def _save(path: Path, contents: bytes) -> None:
 
 def cached_code(function: Callable[..., Any], compile: Callable[[], bytes]) -> bytes:
     source = Path(function.__code__.co_filename)
-    if not _source(source):  # Without its source, nothing tells whether the code is stale.
+    if not (stamp := _sources_digest(source)):
         return compile()
     # A file for each CPU and install, so that those sharing a folder never overwrite each other's.
-    variant = repr((TARGET, CHECKED, sys.implementation.cache_tag, source)).encode()
+    variant = repr((_PLATFORM, source)).encode()
     name = f"{source.stem}.{function.__name__}.{xxh3_64_hexdigest(variant)}.kernel"
-    stamp = _sources_digest(source)
     for folder in _folders(source):
         with contextlib.suppress(OSError):
             contents = (folder / name).read_bytes()

@@ -6,7 +6,6 @@ the types: `int` is int64 and `float` is float32.
 """
 
 import functools
-import threading
 from collections.abc import Callable
 from time import perf_counter
 from typing import Any, ClassVar, TypeVar, cast
@@ -17,10 +16,9 @@ from vstore.kernels.cache import cached_code
 from vstore.kernels.intrinsics import Deferred, pipeline
 from vstore.kernels.loading import load_code
 from vstore.kernels.structs import admit, parameters_of
+from vstore.kernels.workers import preparing
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-_preparing = threading.Lock()
 
 
 def step(function: Function) -> Function:
@@ -31,28 +29,34 @@ def routine(function: Function) -> Function:
     return cast("Function", Deferred(lambda: pipeline.dispatcher_of(function)))
 
 
+class _OnFirstUse:
+    """As `cached_property`, whose own lock on Python 3.11 a forked child could inherit locked."""
+
+    def __get__(self, kernel: "Kernel", owner: type) -> Callable[..., Any]:
+        with preparing:
+            if "unchecked" not in vars(kernel):
+                vars(kernel)["unchecked"] = kernel._prepare()
+        return kernel.unchecked
+
+
 class Kernel:
     """Runs without the GIL. Takes arrays for pointers, and named tuples, pinned or not."""
 
     # What this process has spent on compiling kernels and loading them.
     preparing_seconds: ClassVar[float] = 0.0
+    # The bare entry point, for callers sure of their arrays and with their tuples pinned.
+    unchecked = _OnFirstUse()
 
     def __init__(self, function: Callable[..., Any], keeps_gil: bool = False) -> None:
         self.function = function
         self._keeps_gil = keeps_gil
         self._parameters = parameters_of(function)
-        self._entry: Callable[..., Any] | None = None
 
-    @functools.cached_property
-    def unchecked(self) -> Callable[..., Any]:
-        """The bare entry point, for callers sure of their arrays and with their tuples pinned."""
-        with _preparing:
-            if self._entry is None:
-                start = perf_counter()
-                code = cached_code(self.function, self._compile)
-                self._entry = load_code(self.function.__name__, code)
-                Kernel.preparing_seconds += perf_counter() - start
-            return self._entry
+    def _prepare(self) -> Callable[..., Any]:
+        start = perf_counter()
+        entry = load_code(self.function.__name__, cached_code(self.function, self._compile))
+        Kernel.preparing_seconds += perf_counter() - start
+        return entry
 
     def _compile(self) -> bytes:
         return pipeline.machine_code(self.function, self._keeps_gil)

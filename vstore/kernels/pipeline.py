@@ -5,10 +5,12 @@ callers, which triples the wait for a first search.
 """
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import binding as llvm
+from numba.core import config
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
@@ -81,9 +83,19 @@ def dispatcher_of(function: Callable[..., Any], **options: Any) -> Any:
     return dispatcher
 
 
+@contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """NUMBA_DISABLE_JIT is for a program's own functions. A kernel cannot run as Python."""
+    disabled, config.DISABLE_JIT = config.DISABLE_JIT, False
+    try:
+        yield
+    finally:
+        config.DISABLE_JIT = disabled
+
+
 def lowered(function: Callable[..., Any], keeps_gil: bool = False) -> Any:
     """One LLVM module with a kernel, its steps and its entry, not yet optimised."""
-    with global_compiler_lock:
+    with global_compiler_lock, _jit_enabled():
         dispatcher = dispatcher_of(function)
         dispatcher.compile(dispatcher.declared)
         compiled = dispatcher.overloads[dispatcher.declared]

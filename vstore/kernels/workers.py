@@ -3,6 +3,7 @@
 import functools
 import itertools
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
@@ -27,6 +28,14 @@ def _pool() -> ThreadPoolExecutor:
 
 
 os.register_at_fork(after_in_child=_pool.cache_clear)
+
+# Held while a kernel is compiled or loaded. A fork waits for it, or the child would inherit the
+# compiler locked. It is registered here, before `tuning.upkeep` is, so that a fork takes it only
+# after upkeep has stopped: that may need a kernel first.
+preparing = threading.RLock()
+os.register_at_fork(
+    before=preparing.acquire, after_in_parent=preparing.release, after_in_child=preparing.release
+)
 
 
 @dataclass(frozen=True)
