@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import vstore
+from vstore.tuning import freshness
 
 ROWS, K = 48_000, 500
 
@@ -32,3 +33,25 @@ def test_hits_from_beyond_the_querys_cluster_are_found(islands, kind):
             assert np.mean([np.isin(*pair) for pair in zip(truth, ids, strict=True)]) >= 0.95
     assert store.search_many(queries, K).plan.startswith(kind)
     assert store.evaluate(queries, k=K).recall >= 0.95
+
+
+def test_a_delta_is_searched_as_deeply_as_its_index(tmp_path, monkeypatch):
+    monkeypatch.setattr(freshness, "FEWEST_ROWS_FOR_DELTA", 1000)
+    monkeypatch.setattr(freshness, "_DELTA_SHARE", 1)
+    rng, built, k = np.random.default_rng(0), 40_000, 500
+    # The newer rows and the queries lie in clusters of their own, each much smaller than k.
+    centres = 2 * rng.standard_normal((250, 48)) + 3 * (np.arange(250) >= 100)[:, None]
+    members = np.append(rng.integers(0, 100, built), rng.integers(100, 250, 30_020))
+    points = centres[members] + rng.standard_normal((len(members), 48))
+    queries, rows = points[-20:], points[:-20]
+    with vstore.open(tmp_path, dim=48) as store:
+        store.add(range(built), rows[:built])
+        store.build("ivf_flat", recall=0.95)
+        store.add(range(built, len(rows)), rows[built:])
+    truth = np.argsort(np.square(rows).sum(axis=1) - 2 * queries @ rows.T)[:, :k]
+    with vstore.open(tmp_path) as store:
+        batch = store.search_many(queries, k)
+        assert "for newer rows, ivf_rabitq" in batch.plan
+        for found in (batch.ids, [store.search(query, k).ids for query in queries]):
+            assert np.mean(list(map(np.isin, found, truth))) >= 0.95
+        assert store.evaluate(queries, k=k).recall >= 0.95

@@ -5,6 +5,7 @@ the effort doubles until that replaces few of the hits. Misses fall by about hal
 doubling, so no more are left than were just replaced.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Final
@@ -28,15 +29,17 @@ class DeepeningSearcher:
     recall: float
     # A scan is quicker than more than this.
     most_effort: int
+    # The effort of a delta for each unit of the index's, so that both double; 0 without one.
+    delta_share: float
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.inner, name)
 
     def one(self, query: Array, k: int, effort: int) -> tuple[Array, str]:
-        found, plan = self.inner.one(query, k, effort)
+        found, plan = self._at(effort).one(query, k, effort)
         while effort != SCANNING:
             rough, effort = found, self._deeper(effort)
-            found, plan = self.inner.one(query, k, effort)
+            found, plan = self._at(effort).one(query, k, effort)
             if not self._differ(rough, found):
                 break
         return found, plan
@@ -45,7 +48,7 @@ class DeepeningSearcher:
         """No one kernel answers a search."""
 
     def many(self, queries: Array, k: int, effort: int, workers: Workers) -> tuple[Array, str]:
-        rough, _ = self.inner.many(queries, k, effort, workers)
+        rough, _ = self._at(effort).many(queries, k, effort, workers)
         return self._deepen(rough, k, effort, workers, queries)
 
     def filtered(self, subset: Any) -> Any:
@@ -59,10 +62,16 @@ class DeepeningSearcher:
         self, rough: Array, k: int, effort: int, workers: Workers, queries: Array
     ) -> tuple[Array, str]:
         effort = self._deeper(effort)
-        found, plan = self.inner.many(queries, k, effort, workers)
+        found, plan = self._at(effort).many(queries, k, effort, workers)
         doubtful = self._differ(rough, found) & (effort != SCANNING)
         again = partial(self._deepen, found[doubtful], k, effort, workers)
         return redo(found, plan, queries, doubtful, again)
+
+    def _at(self, effort: int) -> Any:
+        if not self.delta_share:
+            return self.inner
+        newer = SCANNING if effort == SCANNING else math.ceil(effort * self.delta_share)
+        return self.inner.with_newer_effort(newer)
 
     def _deeper(self, effort: int) -> int:
         return 2 * effort if 2 * effort <= self.most_effort else SCANNING

@@ -162,14 +162,20 @@ def _deepening(
     """For a k that is `growth` times the largest that was measured, as the guessed effort is."""
     from vstore.engine.long_answers import DeepeningSearcher
 
-    first = guess.effort
-    if KINDS[index.kind].effort == "probes":
-        filling = k * len(index.arrays["centres"]) / index.rows
-        first = math.ceil(max(first * growth ** (_PROBES_POWER - 1), 2 * filling, _FEWEST_PROBES))
-    most = first
+    most = first = _first_effort(index, guess.effort, k, growth)
     while most < snapshot.rows and guess.searcher.cost_at(2 * most) < snapshot.live:
         most *= 2
-    return Route(DeepeningSearcher(guess.searcher, k, recall, most), first)
+    share = 0.0
+    if newer_guess := getattr(guess.searcher, "newer_effort", 0):
+        share = _first_effort(guess.searcher.delta, newer_guess, k, growth) / first
+    return Route(DeepeningSearcher(guess.searcher, k, recall, most, share), first)
+
+
+def _first_effort(index: IndexData, guess: int, k: int, growth: float) -> int:
+    if KINDS[index.kind].effort != "probes":
+        return guess
+    filling = k * len(index.arrays["centres"]) / index.rows
+    return math.ceil(max(guess * growth ** (_PROBES_POWER - 1), 2 * filling, _FEWEST_PROBES))
 
 
 def _with_delta(snapshot: Snapshot, name: str, index: IndexData, k: int, recall: float) -> Any:

@@ -78,6 +78,9 @@ class TieredSearcher:
     def bare_call(self, k: int, effort: int) -> None:
         """No one kernel answers a search."""
 
+    def with_newer_effort(self, effort: int) -> "TieredSearcher":
+        return TieredSearcher(self._older, self._newer, effort)
+
     def many(self, queries: Array, k: int, effort: int, workers: Workers) -> tuple[Array, str]:
         older = self._older.searcher.many(queries, k, effort, workers)
         newer = self._newer.searcher.many(queries, k, self.newer_effort, workers)
