@@ -205,6 +205,30 @@ def test_recall_holds_for_queries_about_deleted_clusters(tmp_path, kind):
         assert "far" not in store.search_many(queries).plan
 
 
+@pytest.mark.parametrize("kind", ["hnsw", "qgraph"])
+def test_recall_holds_for_filtered_queries_about_deleted_clusters(tmp_path, kind):
+    rng = np.random.default_rng(0)
+    topics = rng.integers(30, size=8000)
+    rows = (rng.normal(0, 3, (30, 32))[topics] + rng.standard_normal((8000, 32))).astype("f4")
+    gone, kept = np.flatnonzero(topics < 7), np.flatnonzero(topics >= 7)
+    queries, where = rows[gone[::10]], {"odd": True}
+    squares = np.square(rows).sum(axis=1) - 2 * queries.astype(np.float64) @ rows.T
+    farthest = np.partition(squares[:, kept[kept % 2 == 1]], 9, axis=1)[:, 9:10]
+    with vstore.open(tmp_path, dim=32) as store:
+        store.add(range(8000), rows, [{"odd": n % 2 == 1} for n in range(8000)])
+        store.build(kind, upkeep="manual")
+        store.delete(gone)
+        store.compact()
+        singly = np.array([store.search(query, where=where).ids for query in queries])
+        for ids in singly, store.search_many(queries, where=where).ids:
+            assert (np.take_along_axis(squares, ids, axis=1) <= farthest).mean() >= 0.95
+        assert store.evaluate(queries, where=where).recall >= 0.95
+        # A filter that puts every hit far off does not make the query a far one.
+        elsewhere = {"$id": {"$in": kept[topics[kept] != topics[kept[0]]][:50].tolist()}}
+        assert "far" not in store.search(rows[kept[0]], where=elsewhere).plan
+        assert "far" not in store.search_many(rows[kept[:1]], where=elsewhere).plan
+
+
 def test_rows_deleted_at_random_leave_the_searches_as_they_were(tmp_path):
     with vstore.open(tmp_path, dim=48) as store:
         store.add(range(len(VECTORS)), VECTORS)

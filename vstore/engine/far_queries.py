@@ -1,5 +1,6 @@
 """Searches again, with more effort, for a query that lies far from every row."""
 
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,20 +10,25 @@ from vstore.kernels.workers import Workers
 from vstore.vectors import Array
 
 
+@dataclass(frozen=True, eq=False)
 class WarySearcher:
-    """Has the calls of the searcher `near`. Under a filter that one judges its own answers."""
+    """Has the calls of the searcher `near`."""
 
-    def __init__(self, near: Any, far: Any, far_effort: int, far_distance: float) -> None:
-        self.near, self.far = near, far
-        self.far_effort, self.far_distance = far_effort, far_distance
+    near: Any
+    far: Any
+    far_effort: int
+    far_distance: float
+    # Under a filter, `near` without it. A filter alone may put every hit far off.
+    unfiltered: Any = None
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.near, name)
 
     def one(self, query: Array, k: int, effort: int) -> tuple[Array, str]:
         found, plan = self.near.one(query, k, effort)
-        # The nearest hit's distance is the high half of its second word.
-        if found.size and found[1, :1].view(np.float32).item(1) > self.far_distance:
+        if self._is_far(found) and (
+            self.unfiltered is None or self._is_far(self.unfiltered.one(query, 1, effort)[0])
+        ):
             found, plan = self.far.one(query, k, self.far_effort)
             plan += ", for a query far from every row"
         return found, plan
@@ -32,8 +38,23 @@ class WarySearcher:
 
     def many(self, queries: Array, k: int, effort: int, workers: Workers) -> tuple[Array, str]:
         found, plan = self.near.many(queries, k, effort, workers)
-        is_far = (distances_of(found[:, :, :1]) > self.far_distance).any(axis=1)
+        is_far = self._are_far(found)
+        if self.unfiltered is not None and is_far.any():
+            nearest, _ = self.unfiltered.many(queries[is_far], 1, effort, workers)
+            is_far[np.flatnonzero(is_far)] = self._are_far(nearest)
         if is_far.any():
             found[is_far], later = self.far.many(queries[is_far], k, self.far_effort, workers)
             plan = f"{plan}; for queries far from every row, {later}"
         return found, plan
+
+    def filtered(self, subset: Any) -> "WarySearcher":
+        near, far = self.near.filtered(subset), self.far.filtered(subset)
+        return replace(self, near=near, far=far, unfiltered=self.near)
+
+    def _is_far(self, found: Array) -> bool:
+        # The nearest hit's distance is the high half of its second word.
+        return bool(found.size and found[1, :1].view(np.float32).item(1) > self.far_distance)
+
+    def _are_far(self, found: Array) -> Array:
+        are_far: Array = (distances_of(found[:, :, :1]) > self.far_distance).any(axis=1)
+        return are_far

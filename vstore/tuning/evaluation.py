@@ -1,14 +1,13 @@
 """Measures the recall and the speed of one way to search."""
 
-import math
 import time
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from vstore.engine.far_queries import WarySearcher
-from vstore.engine.planner import Route
-from vstore.engine.selection import select
+from vstore.engine.planner import Route, filtered_route
 from vstore.engine.snapshot import Snapshot
 from vstore.errors import InvalidInputError
 from vstore.filters import Filter
@@ -24,16 +23,11 @@ def _searcher_like(like: Any, trial: Trial) -> Any:
     from vstore.engine.long_answers import DeepeningSearcher  # This loads LLVM.
 
     if isinstance(like, DeepeningSearcher):
-        matches = select(trial.snapshot, trial.where).size if trial.where else math.inf
-        return like.around(_searcher_like(like.inner, trial), matches)
-    if not isinstance(like, WarySearcher):
-        return trial.searcher(like.index, like=like)
-    searcher = _searcher_like(like.near, trial)
-    if trial.where:
-        return searcher
-    return WarySearcher(
-        searcher, _searcher_like(like.far, trial), like.far_effort, like.far_distance
-    )
+        return replace(like, inner=_searcher_like(like.inner, trial))
+    if isinstance(like, WarySearcher):
+        near, far = _searcher_like(like.near, trial), _searcher_like(like.far, trial)
+        return replace(like, near=near, far=far)
+    return trial.searcher(like.index, like=like)
 
 
 def evaluate(
@@ -53,7 +47,8 @@ def evaluate(
         trial = Trial.of_queries(snapshot, queries, k, workers, where)
     if not len(trial.queries):
         raise InvalidInputError("evaluate needs queries: the stored rows have too many copies")
-    search = _searcher_like(route.searcher, trial).one
+    tried = Route(_searcher_like(route.searcher, trial))
+    search = (filtered_route(trial.snapshot, tried, where) if where else tried).searcher.one
     _, plan = search(trial.queries[0], k, route.effort)  # Keeps compilation out of the timings.
     answers, seconds = [], []
     for query in trial.queries:

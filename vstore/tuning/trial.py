@@ -8,7 +8,7 @@ import numpy as np
 from vstore.engine.changes import NO_INTS, Change, Tail
 from vstore.engine.gathering import keys_at
 from vstore.engine.numbering import live_pieces
-from vstore.engine.planner import Route, exact_route, filtered_route, searcher_for, tiered_searcher
+from vstore.engine.planner import exact_route, filtered_route, searcher_for, tiered_searcher
 from vstore.engine.snapshot import Snapshot
 from vstore.filters import Filter
 from vstore.indexes.data import IndexData
@@ -58,7 +58,6 @@ class Trial:
 
     # As if the sampled rows and their copies had been deleted.
     snapshot: Snapshot
-    where: Filter | None
     queries: Array
     # The true distances, shaped (queries, hits).
     truth: Array
@@ -76,7 +75,7 @@ class Trial:
     ) -> "Trial":
         snapshot = without_rows(snapshot, NO_INTS)  # For caches of its own.
         truth = distances_of(_nearest(snapshot, where, queries, k, workers))
-        return cls(snapshot, where, queries, truth, NO_INTS, NO_INTS)
+        return cls(snapshot, queries, truth, NO_INTS, NO_INTS)
 
     @classmethod
     def of_rows(
@@ -91,13 +90,13 @@ class Trial:
         is_single = ~is_copy.any(axis=1)
         if is_single.mean() >= _ENOUGH_SINGLE:
             truth = distances_of(found)[is_single]
-            return cls(snapshot, where, queries[is_single], truth, sampled, NO_INTS)
+            return cls(snapshot, queries[is_single], truth, sampled, NO_INTS)
         usable = np.flatnonzero(is_copy.sum(axis=1) < _MOST_COPIES)
         usable = usable[:: 1 + int(is_copy[usable].sum()) * _ROWS_PER_SAMPLE // whole.live]
         copies = np.unique(rows_of(found[usable])[is_copy[usable]]).astype(np.int64)
         snapshot, queries = without_rows(snapshot, copies), queries[usable]
         truth = distances_of(_nearest(snapshot, where, queries, k, workers))
-        return cls(snapshot, where, queries, truth, sampled, copies)
+        return cls(snapshot, queries, truth, sampled, copies)
 
     def searcher(self, index: IndexData | None, holds_sample: bool = True, like: Any = None) -> Any:
         """With the delta of the searcher `like`, if that has one."""
@@ -107,10 +106,8 @@ class Trial:
             index = hide(index, held) if hide else index
             index = replace(index, rows=index.rows - len(held))
         if index and (delta := getattr(like, "delta", None)):
-            route = Route(tiered_searcher(self.snapshot, index, delta, like.newer_effort))
-        else:
-            route = Route(searcher_for(self.snapshot, index))
-        return (filtered_route(self.snapshot, route, self.where) if self.where else route).searcher
+            return tiered_searcher(self.snapshot, index, delta, like.newer_effort)
+        return searcher_for(self.snapshot, index)
 
     def recalls(self, found: Array, asked: Array | slice = slice(None)) -> Array:
         """Each query's share of its true neighbours. A hit as near as the last of them counts."""
