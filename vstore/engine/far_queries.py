@@ -56,5 +56,4 @@ class WarySearcher:
         return bool(found.size and found[1, :1].view(np.float32).item(1) > self.far_distance)
 
     def _are_far(self, found: Array) -> Array:
-        are_far: Array = (distances_of(found[:, :, :1]) > self.far_distance).any(axis=1)
-        return are_far
+        return np.asarray((distances_of(found[:, :, :1]) > self.far_distance).any(axis=1))
