@@ -85,7 +85,8 @@ def search(
             break
         project(index.projection, query.working, not codes.by_product, projected)
         aim_at_vector(codes, projected, walker.target)
-        if index.scouts:
+        # Only the entries are sure to lead to every node, as the widest walks need.
+        if index.scouts and 2 * width < index.base_nodes:
             scout_and_walk(graph, walker, index.upper_layers, width)
         else:
             walk_down(graph, walker, index.upper_layers, width)
