@@ -13,6 +13,7 @@ from vstore.storage.files import storage_errors
 
 _FIRST_PAUSE_SECONDS = 0.00005
 _LONGEST_PAUSE_SECONDS = 0.002
+_LATE_PAUSE_SECONDS = 0.00025
 
 # The descriptor of each lock that this process holds or waits for, by thread and file.
 _descriptors: dict[tuple[int, int, int], int] = {}
@@ -84,4 +85,6 @@ def _wait_for_turn(
             if waiting:
                 waiting("waiting for its turn", 0, 1)
             time.sleep(pause)
-            pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
+            # In a crowd, turns go to whoever asks most often; that should be who waited longest.
+            is_late = time.monotonic() > deadline - timeout / 2
+            pause = _LATE_PAUSE_SECONDS if is_late else min(pause * 2, _LONGEST_PAUSE_SECONDS)
