@@ -34,9 +34,10 @@ def _steps() -> Iterator[tuple[str, str]]:
         "photo-sift": "--skip faiss-hnsw",
         "clustered-1024": "qgraph --skip rabitq-ivf",
     }
+    yield "warmup", "python -m vstore warmup"
     for corpus, kinds in contests.items():
         yield f"compare-{corpus}", f'python tools/compare.py {corpus} {kinds} --json "$OUT.json"'
-    yield "survey", 'python tools/survey.py --keep "$OUT.jsonl"'
+    yield "survey", 'python tools/survey.py --minutes 14 --keep "$OUT.jsonl"'
     yield "overheads", "python tools/overheads.py photo-sift qgraph"
     yield "growth", "python tools/growth.py photo-sift qgraph"
     for corpus in _CORPORA:
