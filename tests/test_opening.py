@@ -102,6 +102,8 @@ def test_a_handle_that_has_read_nothing_yet_notices_another_store_in_its_place(t
     vstore.open(path, dim=1).add(range(2000), np.ones((2000, 1)))
     idle = vstore.open(path)
     path.rename(tmp_path / "old")
+    with pytest.raises(vstore.StorageError, match="moved or removed"):
+        idle.get(1)
     vstore.open(path, dim=2).add(range(2000), np.ones((2000, 2)))
     with pytest.raises(vstore.StorageError, match="open it again"):
         idle.get(1)

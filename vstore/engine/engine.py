@@ -14,6 +14,7 @@ from vstore.errors import (
     ClosedError,
     CorruptionError,
     ReadOnlyError,
+    StorageError,
     VStoreError,
 )
 from vstore.kernels.workers import Progress, Workers
@@ -226,6 +227,8 @@ class Engine:
         """None if a file is gone because a later commit has replaced it."""
         assert news.manifest
         if known is None:
+            if not os.path.isdir(self.folder):
+                raise StorageError(f"{self.folder} was moved or removed while it was open")
             marker = self._journal.marker
             marker.require_same(files.require_size(marker.path, 0))
 
