@@ -80,7 +80,9 @@ class QuantSketch:
     def decode(self, codes: Array) -> Array:
         """The value in the middle of each level's step."""
         levels = unpack(self._checked(codes, "codes"), self.width)[:, : self.model.nbits]
-        return (self.low + (levels + np.float32(0.5)) * self.step).astype(np.float32)
+        values: Array = np.multiply(levels, self.step, dtype=np.float32)
+        values += self.low + self.step / 2
+        return values
 
     def distances(self, a: Array, b: Array) -> Array:
         """From each code in `a` to each in `b`, as int32. At width 1 this is `hamming`."""
