@@ -3,6 +3,8 @@
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
 
 import click
 import numpy as np
@@ -19,15 +21,15 @@ _TIMED_QUERIES = 300
 
 
 def _build(store: vstore.Store, kind: str) -> tuple[float, float]:
-    """The build's seconds, and those of its calibration."""
-    times = []
+    """The build's seconds, and those of its calibrations: `auto` may try two kinds."""
+    reports = []
 
     def note(phase: str, done: int, total: int) -> None:
-        if phase == "calibrating":
-            times.append(time.perf_counter())
+        reports.append((phase, time.perf_counter()))
 
     seconds = timed(store.build, kind, progress=note)[1]
-    return seconds, times[-1] - times[0]
+    spans = [list(run) for phase, run in groupby(reports, itemgetter(0)) if phase == "calibrating"]
+    return seconds, sum(span[-1][1] - span[0][1] for span in spans)
 
 
 def _cell(store: vstore.Store, queries: np.ndarray, truth: np.ndarray, k: int, asked: float) -> str:
