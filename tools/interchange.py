@@ -99,7 +99,7 @@ def files(corpus_name: str) -> None:
 @interchange.command()
 @click.argument("corpus_name", metavar="CORPUS")
 @click.option("--rows", default=20_000, show_default=True)
-@click.option("--recall", default=0.999, show_default=True, help="Ask at least Chroma's.")
+@click.option("--recall", default=0.998, show_default=True, help="Ask at least Chroma's.")
 def langchain(corpus_name: str, rows: int, recall: float) -> None:
     """Both adapters on disk, with embeddings looked up in a list."""
     for name in ("LANGSMITH_TRACING", "LANGCHAIN_TRACING_V2", "ANONYMIZED_TELEMETRY"):
