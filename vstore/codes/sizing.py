@@ -11,6 +11,7 @@ from typing import Final
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from vstore.codes.axes import principal_axes, usual_rows
 from vstore.codes.nearest import nearest_rows
 from vstore.codes.node_encoding import encode
 from vstore.codes.nodes import (
@@ -35,11 +36,6 @@ from vstore.vectors import Array
 
 # Fewer rows than this are not worth measuring, and stay as floats.
 _FEWEST_ROWS: Final = 512
-_SAMPLE_ROWS: Final = 8192
-# The principal axes come from a matrix with at most this many rows and columns.
-_LARGEST_GRAM: Final = 2048
-# A row this many times as far from the centre as the median row is left out of the sample.
-_OUTLIER: Final = 8
 _PILOTS, _NEIGHBOURS, _WANTED = 128, 64, 10
 # Pilots meet at most this many values' worth of rows.
 _PILOT_VALUES: Final = 2**28
@@ -126,24 +122,6 @@ class _Pilots:
             _ROW_LINE * depth * self.rows.row_bytes + _BASIS_LINE * plan.projection.basis.nbytes
         )
         return float((hops + depth) * hop + fetched / CACHE_LINE)
-
-
-def usual_rows(rows: Rows, numbers: Array) -> Array:
-    count = _SAMPLE_ROWS if rows.dim <= _LARGEST_GRAM else _LARGEST_GRAM
-    sample = working_matrix(rows, numbers[:: 1 + len(numbers) // count])
-    spread = np.abs(sample - np.median(sample[:: 1 + len(sample) // _PILOTS], axis=0)).sum(axis=1)
-    usual: Array = sample[spread <= _OUTLIER * np.median(spread)]
-    return usual
-
-
-def principal_axes(sample: Array) -> Array:
-    """Orthonormal rows, the most telling first."""
-    sample = sample / max(np.abs(sample).max(), np.finfo(np.float32).tiny)
-    if sample.shape[1] <= _LARGEST_GRAM:
-        return np.linalg.eigh(sample.T @ sample)[1].T[::-1]
-    weights = np.linalg.eigh(sample @ sample.T)[1][:, ::-1]
-    axes: Array = np.linalg.qr(sample.T @ weights)[0].T
-    return axes
 
 
 def _candidates(rows: Rows, sample: Array) -> Iterator[CodePlan]:

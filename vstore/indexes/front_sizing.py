@@ -6,6 +6,7 @@ import numpy as np
 
 from vstore.clustering.exact import assign_exactly
 from vstore.clustering.lloyd import Clustering, label
+from vstore.codes.axes import principal_axes
 from vstore.kernels.rows import DOT, WIDTH, round_up
 from vstore.kernels.workers import Workers
 from vstore.vectors import Array
@@ -32,21 +33,20 @@ def choose_axes(state: Clustering, probes: int, rng: np.random.Generator) -> Arr
     ):
         return None
     sample = state.residuals(state.points.draw(_AXES_SAMPLE, rng))
-    sample /= max(np.abs(sample).max(), np.finfo(np.float32).tiny)
     counts = np.array([round_up(round(share * rows.dim), WIDTH) for share in _SHARES])
-    axes = np.linalg.eigh((sample.T @ sample).astype(np.float64))[1][:, ::-1][:, : counts[-1]]
+    axes = np.ascontiguousarray(principal_axes(sample)[: counts[-1]].T)
 
-    trial_axes, members, trials = axes.astype(np.float32), state.members(), []
+    members, trials = state.members(), []
     for query in state.points.at(state.points.draw(_TRIALS, rng)).matrix():
         nearest = np.argsort(np.square(state.centroids - query).sum(axis=1))[:probes]
         probed = np.concatenate([members[number] for number in nearest])
-        trials.append([len(probed), *_survivors(state, query, probed, trial_axes, counts, rng)])
+        trials.append([len(probed), *_survivors(state, query, probed, axes, counts, rng)])
     scanned, *survivors = np.mean(trials, axis=0)
 
     fetch = rows.row_bytes * _STORED_BYTES
     whole = scanned * (rows.dim + _FACTOR_BYTES) + _K * fetch
     costs = scanned * (counts + _FACTOR_BYTES) + np.maximum(survivors, _K) * fetch
-    costs += _AXIS_BYTES * axes.shape[0] * counts * trial_axes.itemsize
+    costs += _AXIS_BYTES * axes.shape[0] * counts * axes.itemsize
     if costs.min() * _LEAST_GAIN > whole:
         return None
     # Mixed within the front, the axes carry like values, which suits 8-bit codes.

@@ -5,7 +5,7 @@ from typing import Any, Final
 
 import numpy as np
 
-from vstore.codes.sizing import usual_rows
+from vstore.codes.axes import usual_rows
 from vstore.kernels.rows import Rows, rows_for
 from vstore.kernels.workers import Workers
 from vstore.sketches import models

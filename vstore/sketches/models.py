@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
+from vstore.codes.axes import principal_axes
 from vstore.codes.rotation import random_signs, rotated_dim
-from vstore.codes.sizing import principal_axes
 from vstore.codes.sketching import MAX_NBITS, MAX_SEED, check_whole
 from vstore.errors import InvalidInputError
 from vstore.kernels.rows import Rows, rows_for
