@@ -44,7 +44,7 @@ class Appender:
     def append_departed(self, pairs: Array) -> None:
         self._write("departed", pairs)
 
-    def finish(self, manifest: Manifest) -> tuple[Manifest, Generation]:
+    def finish(self, manifest: Manifest, posted: bool = True) -> tuple[Manifest, Generation]:
         """The manifest that lists what was appended, and its rows. Nothing is synced yet."""
         before, lookups = self._generation, dict(manifest.lookups)
         extents = {name: writer.close() for name, writer in self._writers.items()}
@@ -52,7 +52,8 @@ class Appender:
             lookups[name] = before.lookups[name].write_extended(np.concatenate(runs))
         manifest = replace(manifest, columns={**manifest.columns, **extents}, lookups=lookups)
         grown = Generation(before.folder, manifest, before)
-        manifest = with_new_parts(grown, manifest, self._workers)
+        if posted:
+            manifest = with_new_parts(grown, manifest, self._workers)
         return manifest, Generation(before.folder, manifest, grown)
 
     def _length(self, column: str) -> int:

@@ -1,6 +1,8 @@
 """A transaction's private next state, made under the write lock."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from vstore.engine.appender import Appender
@@ -30,7 +32,7 @@ class Draft:
     def __init__(self, base: Snapshot, workers: Workers) -> None:
         self.base = base
         self._workers = workers
-        self.touched_files = False
+        self.touched_files = self._is_loading = False
         self._process: int | None = os.getpid()
         # The state, and the changes of its tail that LMDB lacks. One value, so that
         # Ctrl-C cannot part them.
@@ -69,11 +71,23 @@ class Draft:
         appender = Appender(last.filed, self._workers)
         appender.append(last.tail.as_change())
         appender.append(change)
-        grown, filed = appender.finish(manifest)
+        grown, filed = appender.finish(manifest, posted=not self._is_loading)
         self._state = Snapshot(last.head, grown, filed, Tail(), last.indexes, last.deltas), ()
         # No reader has seen the parts that this transaction made and has now merged.
         needed = self.base.manifest.array_files() | grown.array_files()
         remove_files(filed.folder, manifest.array_files() - needed)
+
+    @contextmanager
+    def loading(self) -> Iterator[None]:
+        """Makes the postings of many writes once, at the end, which spares merging them.
+
+        No filter may run meanwhile, and a failure must end the draft.
+        """
+        self._is_loading = True
+        yield
+        self._is_loading = False
+        if self.touched_files:
+            self._append_to_files(self.snapshot.manifest, Change())
 
     def set_manifest(self, manifest: Manifest) -> None:
         self._advance(manifest, self.snapshot.tail, self._state[1])
