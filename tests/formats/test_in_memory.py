@@ -77,6 +77,23 @@ def test_scans_and_hits_come_out(store):
     ]
 
 
+@pytest.mark.parametrize("rows", [2, 2000])
+def test_a_frames_vectors_are_arrays_of_its_own(store, tmp_path_factory, rows):
+    vectors = np.arange(2.0 * rows).reshape(-1, 2)
+    store.add(range(rows), vectors, [{"n": row} for row in range(rows)])
+    frame = store.scan().to_pandas()
+    pd.testing.assert_frame_equal(frame, store.scan().to_arrow().to_pandas())
+    frame["vector"][0][0] = -1
+    assert store.get(0).vector[0] == 0
+    vectors[0, 0] = -1
+    frame.to_parquet(path := tmp_path_factory.mktemp("frame") / "a.parquet")
+    assert np.array_equal(np.stack(pd.read_parquet(path)["vector"]), vectors)
+    store.upsert(frame)
+    assert np.array_equal(np.stack(store.scan().to_pandas()["vector"]), vectors)
+    hits = store.search_many([[0, 0]]).to_pandas()
+    assert hits.columns.tolist() == ["id", "query", "distance", "vector", "n"]
+
+
 def test_metadata_that_fits_no_column_is_kept_as_json(store):
     store.add([1, 2], np.eye(2), [{"n": 1, "x": 1, "distance": 9}, {"n": 2.5, "x": "a"}])
     assert store.search([1, 0]).to_arrow(vectors=False).drop(["distance"]).to_pylist() == [

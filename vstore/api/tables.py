@@ -1,6 +1,7 @@
 """Hits and scans as pandas, Polars and Arrow tables."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any, Final
 
 import numpy as np
@@ -38,33 +39,16 @@ class Tabular:
 
     def to_arrow(self, *, vectors: bool = True) -> Any:
         """A `pyarrow.Table`."""
-        pa = require("pyarrow", "a table in memory")
-        from vstore.formats.arrow_writing import id_column, metadata_columns, vector_column
-        from vstore.formats.fields import FieldPlanner
-
-        pages, extra = self._pages_and_columns()
-        planner = FieldPlanner(exact=False, fits=lambda key, _: key not in extra)
-
-        def as_table(source: RowSource, rows: Array) -> tuple[Any, Any]:
-            columns = {"id": id_column(id_buffers_at(source, rows))}
-            if vectors:
-                columns["vector"] = vector_column(vectors_at(source, rows))
-            fields, metadata = metadata_columns(planner, metadata_at(source, rows))
-            return fields, pa.table(columns | metadata)
-
-        # A page is laid out for the rows up to it, and again if later ones call for other columns.
-        pages = list(joined_pages(pages)) or [(self._snapshot, NO_INTS)]
-        made, final = [as_table(*page) for page in pages], planner.plan()
-        table = pa.concat_tables(
-            table if fields == final else as_table(*page)[1]
-            for page, (fields, table) in zip(pages, made, strict=True)
-        )
-        for place, (name, values) in enumerate(extra.items(), 1):
-            table = table.add_column(place, name, pa.array(values))
-        return table
+        return _as_arrow(*self._joined_pages(), vectors)
 
     def to_pandas(self, *, vectors: bool = True) -> Any:
-        return self.to_arrow(vectors=vectors).to_pandas()
+        """Each cell of `vector` is a NumPy array."""
+        pages, extra = self._joined_pages()
+        frame = _as_arrow(pages, extra, vectors=False).to_pandas()
+        if vectors:  # By way of Arrow, they would be copied twice more.
+            cells = chain.from_iterable(vectors_at(*page) for page in pages)
+            frame.insert(1 + len(extra), "vector", np.fromiter(cells, object, len(frame)))
+        return frame
 
     def to_polars(self, *, vectors: bool = True) -> Any:
         import polars
@@ -74,8 +58,40 @@ class Tabular:
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.to_arrow().__arrow_c_stream__(requested_schema)
 
+    def _joined_pages(self) -> tuple[list[Page], dict[str, Array]]:
+        """At least one."""
+        require("pyarrow", "a table in memory")
+        pages, extra = self._pages_and_columns()
+        return list(joined_pages(pages)) or [(self._snapshot, NO_INTS)], extra
+
     def _pages_and_columns(self) -> tuple[list[Page], dict[str, Array]]:
         raise NotImplementedError
+
+
+def _as_arrow(pages: list[Page], extra: dict[str, Array], vectors: bool) -> Any:
+    import pyarrow as pa
+
+    from vstore.formats.arrow_writing import id_column, metadata_columns, vector_column
+    from vstore.formats.fields import FieldPlanner
+
+    planner = FieldPlanner(exact=False, fits=lambda key, _: key not in extra)
+
+    def as_table(source: RowSource, rows: Array) -> tuple[Any, Any]:
+        columns = {"id": id_column(id_buffers_at(source, rows))}
+        if vectors:
+            columns["vector"] = vector_column(vectors_at(source, rows))
+        fields, metadata = metadata_columns(planner, metadata_at(source, rows))
+        return fields, pa.table(columns | metadata)
+
+    # A page is laid out for the rows up to it, and again if later ones call for other columns.
+    made, final = [as_table(*page) for page in pages], planner.plan()
+    table = pa.concat_tables(
+        table if fields == final else as_table(*page)[1]
+        for page, (fields, table) in zip(pages, made, strict=True)
+    )
+    for place, (name, values) in enumerate(extra.items(), 1):
+        table = table.add_column(place, name, pa.array(values))
+    return table
 
 
 class TabularHits(Tabular):

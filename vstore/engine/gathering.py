@@ -11,6 +11,7 @@ from vstore.engine.snapshot import Snapshot
 from vstore.formats.batches import IdBuffers
 from vstore.metadata import Packed
 from vstore.records import Id, Record
+from vstore.storage.columns import bounds_of
 from vstore.vectors import Array
 
 # Up to this many rows, a loop beats NumPy's cost per call.
@@ -84,6 +85,8 @@ def id_buffers_at(source: RowSource, rows: Array) -> IdBuffers:
 
 
 def keys_at(snapshot: Snapshot, rows: Array) -> Array:
+    if run := _filed_run(snapshot, rows):
+        return snapshot.filed.columns["keys"].ints(*run).copy()
     filed, keys = snapshot.filed, np.empty(len(rows), np.int64)
     in_file = rows < filed.rows
     keys[in_file] = filed.columns["keys"].ints_at(rows[in_file])
@@ -108,6 +111,9 @@ def vectors_at(source: RowSource, rows: Array) -> Array:
     if not _in_bulk(source, rows):
         vectors = np.array(list(map(source.vector_at, rows.tolist())), source.dtype)
         return vectors.reshape(-1, source.manifest.dim)
+    if run := _filed_run(source, rows):
+        data = source.filed.columns["vectors"].read(*(row * source.row_bytes for row in run))
+        return np.frombuffer(data, source.dtype).reshape(len(rows), -1).copy()
     starts = rows[rows < source.filed.rows].astype(np.int64) * source.row_bytes
     source.filed.columns["vectors"].check_spans(starts, starts + source.row_bytes)
     return source.vectors(checked=False).take(rows)
@@ -123,6 +129,10 @@ def metadata_at(source: RowSource, rows: Array) -> Packed:
     revisions = filed.last_revisions(rows)
     revised = (revisions >= 0) & ~recent
     if not (recent.any() or revised.any()):
+        if (run := _filed_run(source, rows)) and filed.columns["metadata"].extent.length:
+            bounds = bounds_of(filed.columns["metadata-ends"], *run)
+            data = filed.columns["metadata"].read(bounds.item(0), bounds.item(-1))
+            return Packed(data, np.diff(bounds))
         return Packed(*filed.strings["metadata"].joined(rows))
     encoded, first = np.empty(len(rows), object), ~(recent | revised)
     encoded[first] = _objects(filed.strings["metadata"].each(rows[first]))
@@ -130,6 +140,15 @@ def metadata_at(source: RowSource, rows: Array) -> Packed:
     encoded[in_tail] = _objects(tail.metadata)[rows[in_tail] - filed.rows]
     encoded[just_revised] = _objects([tail.revised[row] for row in rows[just_revised].tolist()])
     return Packed.of(encoded.tolist())
+
+
+def _filed_run(snapshot: Snapshot, rows: Array) -> tuple[int, int] | None:
+    """The start and stop of rows that follow each other in the files, as a scan's mostly do."""
+    if not len(rows):
+        return None
+    start, stop = rows.item(0), rows.item(-1) + 1
+    is_run = len(rows) == stop - start and (rows[1:] > rows[:-1]).all()
+    return (start, stop) if is_run and stop <= snapshot.filed.rows else None
 
 
 def _objects(values: list[Any]) -> Array:

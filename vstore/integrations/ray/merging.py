@@ -135,6 +135,9 @@ class _MaybeVectors:
     def to_arrow(self: Any, *, vectors: bool = True) -> Any:
         return super().to_arrow(vectors=vectors and self._snapshot.has_vectors)  # type: ignore[misc]
 
+    def to_pandas(self: Any, *, vectors: bool = True) -> Any:
+        return super().to_pandas(vectors=vectors and self._snapshot.has_vectors)  # type: ignore[misc]
+
 
 class MergedHits(_MaybeVectors, Hits):
     __slots__ = ()
