@@ -31,7 +31,7 @@ def write_parquet(path: Path, contents: Contents) -> None:
         fields, metadata = arrow_writing.metadata_columns(planner, page.metadata)
         ids = arrow_writing.id_column(page.id_buffers)
         columns = {ID: ids, VECTOR: arrow_writing.vector_column(page.vectors), **metadata}
-        return fields, pa.table(columns, metadata=settings)
+        return fields, _without_null_vectors(pa.table(columns, metadata=settings))
 
     tables = map(as_table, contents.pages())
     guess, first = next(tables)
@@ -42,12 +42,21 @@ def write_parquet(path: Path, contents: Contents) -> None:
         _write(path, fields, (as_table(page)[1] for page in contents.pages()))
 
 
+def _without_null_vectors(table: Any) -> Any:
+    """Saying so in the schema spares the writer and each reader a look at every value."""
+    kind = table.schema.field(VECTOR).type
+    kind = pa.list_(kind.value_field.with_nullable(False), kind.list_size)
+    field, vectors = pa.field(VECTOR, kind, nullable=False), table[VECTOR].chunk(0).view(kind)
+    return table.set_column(table.schema.get_field_index(VECTOR), field, vectors)
+
+
 def _write(path: Path, fields: Fields, tables: Iterable[Any]) -> None:
     groups = _row_groups(tables)
     first, small = next(groups), [ID, *fields.names]
-    # Vectors seldom repeat or compress, and trying makes both directions slower.
+    # Vectors seldom compress, and trying makes both directions slower. Nor do dictionaries repay
+    # their time, as each short row group starts a new one.
     options = {
-        "use_dictionary": fields.names,
+        "use_dictionary": False,
         "compression": dict.fromkeys(small, "snappy"),
         "write_statistics": small,
         "write_batch_size": _VALUES_PER_WRITE,
