@@ -13,6 +13,8 @@ from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from survey.calls import BY_NAME
 from survey.chroma import Chroma
 from survey.data import SCENARIOS, Data
@@ -24,6 +26,9 @@ from survey.zvec import Zvec
 FACES: dict[str, type[Face]] = {"vstore": Ours, "zvec": Zvec, "lancedb": Lance, "chroma": Chroma}
 _SAMPLE_SECONDS = 0.02
 _WATCH_SECONDS = 0.005
+# Before a call that goes through the rows, memory is touched for this many times their size.
+_TOUCHED_SHARE = 2
+_MOST_TOUCHED_BYTES = 4 << 30
 _TELEMETRY = ("LANGSMITH_TRACING", "LANGCHAIN_TRACING_V2", "ANONYMIZED_TELEMETRY")
 
 
@@ -94,6 +99,19 @@ def prepare(name: str, turn: int) -> None:
     _faces[0].prepare(call.method, call.arguments)
     if call.power and not turn:  # The first round shows all the memory that the call takes.
         ctypes.CDLL(None).malloc_trim(0)
+    if call.power:
+        _touch_memory(_faces[0].data)
+
+
+def _touch_memory(data: Data) -> None:
+    """Leaves free pages that were just in use, for the call's arrays and its page cache.
+
+    A virtual machine's host may take back pages that lie free. Their next use is then over ten
+    times slower, whoever makes it, and a large call would meet far more of them than a small one.
+    """
+    np.ones(
+        min(_TOUCHED_SHARE * data.rows * data.scenario.row_bytes, _MOST_TOUCHED_BYTES), np.uint8
+    )
 
 
 def sample(name: str, turn: int) -> tuple[float, int] | None:
