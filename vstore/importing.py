@@ -17,11 +17,14 @@ from numpy.typing import DTypeLike
 from vstore import formats
 from vstore.api.folders import check_folder
 from vstore.api.ids import check_distinct_ids, check_id
-from vstore.api.writing import Transaction
+from vstore.api.rows import check_metadata, check_vectors
 from vstore.engine import edits, numbering
+from vstore.engine.changes import Change, Ids
+from vstore.engine.draft import Draft
 from vstore.errors import DuplicateIdError, InvalidInputError, StoreNotFoundError
 from vstore.exporting import check_file, has_text_ids
 from vstore.formats.batches import Batch, Choices, Source
+from vstore.formats.faults import up_to_fault
 from vstore.matrices import as_matrix, checked_blocks
 from vstore.progress import ProgressOption, check_progress
 from vstore.storage.staging import publish, staging_folder
@@ -100,23 +103,14 @@ class _Import:
             with staging_folder(folder) as staging:
                 metric, dtype = metric or saved.metric, dtype or saved.dtype
                 with open_store(staging, dim=dim, metric=metric, dtype=dtype) as store:
-                    with store.transaction() as txn, formats.naming(self.file):
-                        imported = self._add(store, txn, source, batches)
+                    imported = self._add(store, source, batches)
                     if saved.attrs:
                         store.attrs.update(saved.attrs)
                 return imported if publish(staging, folder) else None
 
     def extend(self, store: Store) -> Imported:
-        choices = with_changes(self.choices, text_ids=has_text_ids(store))
-        with store.transaction() as txn:
-            if self.replace:
-                # Deleting first, where an upsert would do, keeps a repeat in the file an error.
-                with self._source(choices) as source, formats.naming(self.file):
-                    for ids, batch, place in self._walk(store, source.batches, "replacing"):
-                        with _locating(place, batch.lines):
-                            txn.delete(ids)
-            with self._source(choices) as source, formats.naming(self.file):
-                return self._add(store, txn, source, source.batches)
+        with self._source(with_changes(self.choices, text_ids=has_text_ids(store))) as source:
+            return self._add(store, source, source.batches)
 
     @contextmanager
     def _source(self, choices: Choices) -> Iterator[Source]:
@@ -125,43 +119,59 @@ class _Import:
         with closing(source.batches):
             yield source
 
-    def _add(
-        self, store: Store, txn: Transaction, source: Source, batches: Iterable[Batch]
-    ) -> Imported:
-        rows, start = 0, None
-        if source.bare_rows is None:
-            for ids, batch, place in self._walk(store, batches, "importing"):
-                with _locating(place, batch.lines):
-                    txn.add(ids, batch.vectors, batch.metadata)
-                rows += len(batch.vectors)
-                if batch.ids is None and rows and start is None:
-                    start = int(ids[0])
-        else:
-            # A few long writes are far quicker than one a batch.
-            total, most = source.bare_rows, numbering.PIECE_ROWS
-            start = self._first_id(store, source.bare_ids)
-            blocks = _Blocks(self._blocks(store, batches, total))
-            runs = source.bare_ids(most) if source.bare_ids else _runs(start or 0, total, most)
-            for ids in runs:
-                with _locating(rows, None, DuplicateIdError), txn._writing() as draft:
-                    vectors = blocks.take(len(ids))
-                    edits.insert(draft, check_distinct_ids(ids), vectors, [], replace=False)
-                rows += len(ids)
-            blocks.finish()
+    def _add(self, store: Store, source: Source, batches: Iterable[Batch]) -> Imported:
+        with store._writing() as draft, formats.naming(self.file):
+            if source.bare_rows is None:
+                start, rows = self._add_batches(store, draft, batches)
+            else:
+                rows, start = source.bare_rows, self._first_id(store, source.bare_ids)
+                most = numbering.PIECE_ROWS
+                runs = source.bare_ids(most) if source.bare_ids else _runs(start or 0, rows, most)
+                self._add_bare(draft, runs, _Blocks(self._blocks(store, batches, rows)))
         return Imported(rows, None if start is None else range(start, start + rows))
 
-    def _walk(
-        self, store: Store, batches: Iterable[Batch], phase: str
-    ) -> Iterator[tuple[Any, Batch, int]]:
-        """Each batch with its ids, and its place in the file."""
-        place, start = 0, None
-        for batch in batches:
-            if not place:
-                start = self._first_id(store, batch.ids)
-            rows = len(batch.vectors)
-            yield batch.ids if start is None else _numbered(start + place, rows), batch, place
-            place += rows
-            self._report(phase, batch)
+    def _add_batches(
+        self, store: Store, draft: Draft, batches: Iterable[Batch]
+    ) -> tuple[int | None, int]:
+        """Returns the first id that it gave, if any, and the number of rows."""
+        start, rows = None, 0
+        for run in _long_runs(batches):
+            with draft.loading():
+                for place, batch in run:
+                    if not place:
+                        start = self._first_id(store, batch.ids)
+                    rows += len(batch.vectors)
+                    ids = batch.ids if start is None else _numbered(start + place, rows - place)
+                    self._add_batch(store, draft, with_changes(batch, ids=ids), place)
+                    self._report(batch)
+        return start if rows else None, rows
+
+    def _add_batch(self, store: Store, draft: Draft, batch: Batch, first_row: int) -> None:
+        def add(_: object, ids: Any, vectors: Array, metadata: Any) -> None:
+            with _locating(first_row, batch.lines):
+                checked = check_distinct_ids(ids)
+                blocks = check_vectors(vectors, len(checked), store.dim, store.dtype, store.metric)
+                self._insert(draft, checked, blocks, check_metadata(metadata, len(checked)))
+
+        places = batch.lines or range(first_row, first_row + len(batch.vectors))
+        list(up_to_fault(add, places, batch.ids, batch.vectors, batch.metadata))
+
+    def _add_bare(self, draft: Draft, runs: Iterable[Array], blocks: "_Blocks") -> None:
+        """A few long writes are far quicker than one a batch."""
+        rows = 0
+        for ids in runs:
+            with _locating(rows, None, DuplicateIdError):
+                self._insert(draft, check_distinct_ids(ids), blocks.take(len(ids)), [])
+            rows += len(ids)
+        blocks.finish()
+
+    def _insert(
+        self, draft: Draft, ids: Ids, vectors: Iterable[Array], metadata: Iterable[bytes]
+    ) -> None:
+        if self.replace:  # Only rows from before the import: a repeat in the file is an error.
+            rows = draft.snapshot.rows_of(ids)
+            draft.apply(Change(deleted=rows[(rows >= 0) & (rows < draft.base.rows)]))
+        edits.insert(draft, ids, vectors, metadata, replace=False)
 
     def _blocks(self, store: Store, batches: Iterable[Batch], rows: int) -> Iterator[Array]:
         place = 0
@@ -170,7 +180,7 @@ class _Import:
                 matrix = as_matrix(batch.vectors, store.dim, "vectors")
                 yield from checked_blocks(matrix, store.dtype, store.metric, "vectors")
             place += len(matrix)
-            self._report("importing", batch)
+            self._report(batch)
         if place != rows:
             raise InvalidInputError(f"expected {rows} rows, as the file says; got {place}")
 
@@ -182,9 +192,9 @@ class _Import:
             raise InvalidInputError("first_id is for a file without ids; this one has them")
         return None
 
-    def _report(self, phase: str, batch: Batch) -> None:
+    def _report(self, batch: Batch) -> None:
         if self.progress:
-            self.progress(phase, *batch.progress)
+            self.progress("importing", *batch.progress)
 
 
 class _Blocks:
@@ -204,6 +214,19 @@ class _Blocks:
     def finish(self) -> None:
         for _ in self._blocks:
             pass
+
+
+def _long_runs(batches: Iterable[Batch]) -> Iterator[Iterator[tuple[int, Batch]]]:
+    """Of about `PIECE_ROWS` rows. Each batch comes with its place in the file."""
+
+    def placed() -> Iterator[tuple[int, Batch]]:
+        place = 0
+        for batch in batches:
+            yield place, batch
+            place += len(batch.vectors)
+
+    runs = itertools.groupby(placed(), lambda pair: pair[0] // numbering.PIECE_ROWS)
+    return (run for _, run in runs)
 
 
 def _runs(start: int, rows: int, most: int) -> Iterator[Array]:
@@ -242,5 +265,7 @@ def _locating(
         yield
     except kind as error:
         advice = ", in the file or the store; replace (--replace) replaces stored rows"
-        message = _ROW_IN_BATCH.sub(in_file, str(error))
+        message, places = _ROW_IN_BATCH.subn(in_file, str(error))
+        if lines and not places:  # The first row is at fault as much as any.
+            message = f"line {lines[0]}: {message}"
         raise type(error)(message.replace("; upsert replaces rows", advice)) from None

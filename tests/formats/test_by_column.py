@@ -16,7 +16,7 @@ from pyarrow import parquet
 import vstore
 from vstore.formats.csv_lines import read_cells
 from vstore.formats.scalars import read_scalars
-from vstore.metadata import Packed, encode_metadata
+from vstore.metadata import MAX_METADATA_BYTES, Packed, encode_metadata
 
 ROWS = 3000
 EDGES = [
@@ -94,6 +94,25 @@ def test_many_rows_come_back_from_a_file(tmp_path, load, suffix, last):
     found = load(f"a.{suffix}")
     assert found == [(number, [number], row) for number, row in enumerate(rows)]
     assert [type(row.get("int")) for *_, row in found] == [type(row.get("int")) for row in rows]
+
+
+@pytest.mark.parametrize("more", [[], ['a "quoted" key'], [f"k{n}" for n in range(20)]])
+def test_flat_columns_become_metadata(tmp_path, rows_in, more):
+    rows = [row | dict.fromkeys(more[: n % 23], n) for n, row in enumerate(flat_rows(0.5))]
+    rows[5] = {}
+    columns = {key: [row.get(key) for row in rows] for key in [*FLAT, *more]}
+    with vstore.open(tmp_path, dim=1) as store:
+        store.add(range(ROWS), np.ones((ROWS, 1)), pa.table(columns))
+        assert store.count({"bool": True}) == columns["bool"].count(True)
+        assert store.scan().to_arrow().select(list(columns)).to_pydict() == columns
+    assert repr([row for *_, row in rows_in(tmp_path)]) == repr(rows)
+
+
+def test_a_row_of_a_table_may_be_too_large(tmp_path):
+    table = pa.table({"text": [""] * 300 + ["a" * MAX_METADATA_BYTES]})
+    refused = pytest.raises(vstore.InvalidInputError, match="row 300: metadata may take")
+    with vstore.open(tmp_path, dim=1) as store, refused:
+        store.add(range(301), np.ones((301, 1)), table)
 
 
 @pytest.mark.parametrize("group_rows", [7, 100, 300, 1000])

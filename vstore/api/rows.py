@@ -5,6 +5,7 @@ from itertools import chain
 from typing import Any, Final
 
 from vstore.errors import InvalidInputError
+from vstore.formats.batches import Encoded
 from vstore.matrices import as_matrix, checked_blocks
 from vstore.metadata import MetadataEncoder, encode_plain_rows
 from vstore.metrics import Metric
@@ -25,6 +26,9 @@ def check_metadata(metadata: Any, rows: int) -> Iterable[bytes]:
     """Each row's encoded metadata, or an empty list if there is none."""
     if metadata is None:
         return []
+    if type(metadata) is Encoded:
+        _require_count(len(metadata), rows)
+        return metadata.data
     if isinstance(metadata, Mapping):
         metadata = [metadata]
     elif isinstance(metadata, str | bytes) or not isinstance(metadata, Iterable):

@@ -3,18 +3,24 @@
 from collections.abc import Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from typing import Any
+from itertools import repeat
+from typing import Any, Final
 from uuid import UUID
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
 from vstore.errors import InvalidInputError
-from vstore.formats.batches import Batch, Choices, Metadata
+from vstore.formats.batches import Batch, Choices, Encoded, Metadata
 from vstore.formats.roles import NESTED, Roles, find_roles, rows_of_columns
 from vstore.formats.vector_text import as_vector, looks_like_vector, plain_vectors
+from vstore.metadata import MAX_METADATA_BYTES
 from vstore.vectors import Array
+
+# Fewer rows do not repay an encoder of their own.
+_FEWEST_ENCODED: Final = 256
 
 
 def with_range_index(table: Any, schema: Any, first_row: int = 0) -> Any:
@@ -67,13 +73,31 @@ def column_vectors(column: Any, first_row: int = 0) -> Array:
     return _numbers(column.flatten(), "vector").reshape(len(column), dim)
 
 
-def table_metadata(table: Any, names: Sequence[str]) -> list[Metadata]:
+def table_metadata(table: Any, names: Sequence[str]) -> list[Metadata] | Encoded:
     """A null cell gives no key."""
     columns = {name: _cells(table[name]) for name in names}
+    is_flat = all(_is_scalar(table[name].type) and name.casefold() != NESTED for name in names)
+    if is_flat and len(table) >= _FEWEST_ENCODED and (encoded := _encoded(columns)):
+        return encoded
     for name, cells in columns.items():
         if name.casefold() == NESTED and types.is_struct(table[name].type):
             cells[:] = [cell and {k: v for k, v in cell.items() if v is not None} for cell in cells]
     return rows_of_columns(columns, len(table))
+
+
+def _encoded(columns: dict[str, list[Any]]) -> Encoded | None:
+    """Columns of scalars, with no dict for a row. None where a closer look is needed."""
+    keys = {f"_{number}": key for number, key in enumerate(columns)}
+    fields = zip(keys, repeat(Any), repeat(None))
+    try:
+        row = msgspec.defstruct("Row", fields, rename=keys, omit_defaults=True, gc=False)
+    except ValueError:  # A key has a quote or a control character.
+        return None
+    encode = msgspec.msgpack.Encoder().encode
+    rows, empty = list(map(encode, map(row, *columns.values()))), encode(row())
+    if max(map(len, rows)) > MAX_METADATA_BYTES:
+        return None
+    return Encoded([b"" if each == empty else each for each in rows] if empty in rows else rows)
 
 
 def _parsed_vectors(texts: Sequence[object], first_row: int) -> Array:
@@ -133,7 +157,7 @@ def _cells(column: Any) -> list[Any]:
     kind = column.type
     if types.is_timestamp(kind):
         column = column.cast(pa.timestamp("us", kind.tz), safe=False)
-    if types.is_integer(kind) or types.is_floating(kind) or _is_text(kind):
+    if _is_scalar(kind):
         return list(column.to_pylist())
     return list(map(_plain, column.to_pylist(maps_as_pydicts="strict")))
 
@@ -159,6 +183,12 @@ def _storage_type(kind: Any) -> Any:
 
 def _is_number(kind: Any) -> bool:
     return bool(types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind))
+
+
+def _is_scalar(kind: Any) -> bool:
+    """Whether its cells are metadata as they are."""
+    is_number = types.is_integer(kind) or types.is_floating(kind)
+    return is_number or _is_text(kind) or kind in (pa.bool_(), pa.binary(), pa.large_binary())
 
 
 def _is_text(kind: Any) -> bool:

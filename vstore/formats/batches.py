@@ -1,7 +1,7 @@
 """What every reader gives and every writer takes."""
 
 import os
-from collections import deque
+from collections import UserList, deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -24,13 +24,17 @@ Metadata = dict[str, Any]
 IdBuffers = Array | tuple[bytes, Array]
 
 
+class Encoded(UserList[bytes]):
+    """Each row's metadata as the store keeps it, which needs no further check."""
+
+
 @dataclass(frozen=True, eq=False)
 class Batch:
     """Consecutive rows. `ids` and `metadata` are None where the file has none."""
 
     vectors: Array
     ids: Any = None
-    metadata: Sequence[Metadata] | None = None
+    metadata: Sequence[Metadata] | Encoded | None = None
     # Each row's line in a text file.
     lines: Sequence[int] | None = None
     # How far the reader has come, as (done, total) in a unit of its choice.

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Final, TextIO
 
 from vstore.errors import InvalidInputError
-from vstore.formats.lines import BLOCK_BYTES
+from vstore.formats.lines import BLOCK_BYTES, RawBlock
 
 _MAX_CELL: Final = 2**31 - 1
 # Half of a surrogate pair, which no UTF-8 text holds.
@@ -32,17 +32,20 @@ def read_cells(file: TextIO, separator: str, after: int = 0) -> Iterator[tuple[i
         raise InvalidInputError(f"line {line}: badly quoted: {error}") from None
 
 
-def in_blocks(
-    file: TextIO, rows: Iterable[tuple[int, Cells]]
-) -> Iterator[tuple[list[int], list[Cells]]]:
-    """The lines and the rows of each block, as `rows` reads them from the file."""
+def in_blocks(file: TextIO, rows: Iterable[tuple[int, Cells]]) -> Iterator[RawBlock[Cells]]:
+    """As `rows` reads them from the file. If it raises, the rows before that come first."""
     lines, block, tell, stop = list[int](), list[Cells](), file.buffer.tell, BLOCK_BYTES
-    for line, cells in rows:
-        lines.append(line)
-        block.append(cells)
-        if tell() >= stop:
+    try:
+        for line, cells in rows:
+            lines.append(line)
+            block.append(cells)
+            if tell() >= stop:
+                yield lines, block
+                lines, block, stop = [], [], tell() + BLOCK_BYTES
+    except InvalidInputError:
+        if block:
             yield lines, block
-            lines, block, stop = [], [], tell() + BLOCK_BYTES
+        raise
     if block:
         yield lines, block
 

@@ -17,7 +17,7 @@ from vstore.formats.cells import NUMBERS, Kind, are_usual_numbers, classify
 from vstore.formats.csv_header import find_header
 from vstore.formats.csv_lines import Cells, in_blocks, read_cells
 from vstore.formats.csv_survey import MARKS, Survey
-from vstore.formats.lines import Block, block_vectors, by_line, open_text, text_batches
+from vstore.formats.lines import Block, RawBlock, block_vectors, by_line, open_text, text_batches
 from vstore.formats.roles import find_roles, rows_of_columns
 from vstore.formats.vector_text import looks_like_vector
 from vstore.vectors import Array
@@ -29,7 +29,7 @@ _TOTAL: Final = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
 
 def read_csv(path: Path, choices: Choices) -> Source:
     table = _Table(path, choices)
-    return Source(text_batches(path, table.blocks))
+    return Source(text_batches(path, table.cut, table.parse))
 
 
 class _Table:
@@ -47,9 +47,14 @@ class _Table:
         self._columns = {places[name]: Survey() for name in roles.metadata}
         self._components = Survey()
         self._int_ids = not choices.text_ids
-        with open_text(path) as file:
-            for lines, rows in in_blocks(file, self._cells(file)):
-                self._survey(lines, rows)
+        # 0 if a bad line ended the first pass. The second meets it again, or an earlier one.
+        self._last_line = self._survey_file(path)
+        # The cells that may have either decimal mark, where nothing tells which, by their lines.
+        self._unclear: dict[int, str] = {}
+        self._component_mark = self._mark(self._components)
+        self._readings = {place: (set(c.seen), self._mark(c)) for place, c in self._columns.items()}
+        # Of the first component, in the rows so far.
+        self._total = 0.0
         for place, column in self._columns.items():
             if column.has_stray_text:
                 line, cell = column.seen[Kind.TEXT]
@@ -60,26 +65,30 @@ class _Table:
                     stacklevel=1,
                 )
 
-    def blocks(self, file: TextIO) -> Iterator[Block]:
-        mark = self._mark(self._components)
-        readings = {place: (set(c.seen), self._mark(c)) for place, c in self._columns.items()}
-        total, last = 0.0, None
-        for lines, rows in in_blocks(file, self._cells(file)):
-            vectors: Array | list[Array]
-            if self._vector_place is None:
-                vectors = by_line(lines, map(self._components_of, rows, repeat(mark)))
-                total += sum(vector.item(0) for vector in vectors)
-                last = lines[-1], rows[-1], vectors[-1].item(0)
-            else:
-                vectors = block_vectors(lines, _column(rows, self._vector_place))
-            columns = {
-                self._header.names[place]: cell_types.read_column(_column(rows, place), *reading)
-                for place, reading in readings.items()
-            }
-            ids = None if self._id_place is None else self._ids(_column(rows, self._id_place))
-            yield Block(lines, ids, vectors, rows_of_columns(columns, len(rows)))
-        if last:
-            _refuse_totals(*last, total)
+    def cut(self, file: TextIO) -> Iterator[RawBlock[Cells]]:
+        return in_blocks(file, self._cells(file))
+
+    def parse(self, lines: list[int], rows: list[Cells]) -> Block:
+        if self._last_line and self._unclear and (line := min(self._unclear)) <= lines[-1]:
+            raise InvalidInputError(
+                f"line {line}: {self._unclear[line]} may have a decimal mark or a thousands "
+                "separator; give the decimal mark with decimal (--decimal)"
+            )
+        vectors: Array | list[Array]
+        if self._vector_place is None:
+            vectors = by_line(lines, map(self._components_of, rows, repeat(self._component_mark)))
+            total = self._total + sum(vector.item(0) for vector in vectors)
+            if lines[-1] == self._last_line:
+                _refuse_totals(lines[-1], rows[-1], vectors[-1].item(0), total)
+            self._total = total
+        else:
+            vectors = block_vectors(lines, _column(rows, self._vector_place))
+        columns = {
+            self._header.names[place]: cell_types.read_column(_column(rows, place), *reading)
+            for place, reading in self._readings.items()
+        }
+        ids = None if self._id_place is None else self._ids(_column(rows, self._id_place))
+        return Block(lines, ids, vectors, rows_of_columns(columns, len(rows)))
 
     def _cells(self, file: TextIO) -> Iterator[tuple[int, Cells]]:
         names = self._header.names
@@ -94,6 +103,14 @@ class _Table:
                     )
                 cells.extend([""] * (len(names) - len(cells)))
             yield line, cells
+
+    def _survey_file(self, path: Path) -> int:
+        lines = [0]
+        with open_text(path) as file, suppress(InvalidInputError):
+            for lines, rows in self.cut(file):
+                self._survey(lines, rows)
+            return lines[-1]
+        return 0
 
     def _survey(self, lines: Sequence[int], rows: Sequence[Cells]) -> None:
         for place, column in self._columns.items():
@@ -122,10 +139,8 @@ class _Table:
         if not marks and self._header.separator != ";" and "." in cell:
             return "."
         if len(marks) != 1:
-            raise InvalidInputError(
-                f"line {line}: {cell} may have a decimal mark or a thousands separator; "
-                "give the decimal mark with decimal (--decimal)"
-            )
+            self._unclear.setdefault(line, cell)
+            return "."
         return marks.pop()
 
     def _ids(self, cells: Sequence[str]) -> list[Any]:

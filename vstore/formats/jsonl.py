@@ -12,7 +12,15 @@ import msgspec
 from vstore.errors import InvalidInputError
 from vstore.formats.batches import Choices, Contents, Source
 from vstore.formats.json_values import from_json, tagged
-from vstore.formats.lines import BLOCK_BYTES, Block, block_vectors, by_line, open_text, text_batches
+from vstore.formats.lines import (
+    BLOCK_BYTES,
+    Block,
+    RawBlock,
+    block_vectors,
+    by_line,
+    open_text,
+    text_batches,
+)
 from vstore.formats.roles import ID, NESTED, VECTOR, Roles, find_roles, spread_nested
 from vstore.formats.vector_text import looks_like_vector, short_vectors
 
@@ -20,14 +28,15 @@ from vstore.formats.vector_text import looks_like_vector, short_vectors
 def read_jsonl(path: Path, choices: Choices) -> Source:
     """The first line decides which keys hold the id and the vector."""
     with open_text(path) as file:
-        [line], [first] = next(_objects(file, 1), ([0], [{VECTOR: None}]))
+        [line], texts = next(_filled_lines(file, 1), ([0], []))
+    [first] = by_line([line], map(_object, texts)) or [{VECTOR: None}]
     vectors = {key for key, value in first.items() if looks_like_vector(value)}
     numbers = {key for key, value in first.items() if type(value) in (int, float)}
     try:
         roles = find_roles(list(first), vectors, numbers, choices if line else Choices())
     except InvalidInputError as error:
         raise InvalidInputError(f"line {line}: {error}") from None
-    return Source(text_batches(path, functools.partial(_blocks, roles), newline=None))
+    return Source(text_batches(path, _filled_lines, functools.partial(_block, roles), newline=None))
 
 
 def write_jsonl(path: Path, contents: Contents) -> None:
@@ -42,12 +51,12 @@ def write_jsonl(path: Path, contents: Contents) -> None:
             )
 
 
-def _objects(file: TextIO, size: int) -> Iterator[tuple[list[int], list[dict[str, Any]]]]:
-    """The lines that are not blank and their objects, about `size` characters at a time."""
+def _filled_lines(file: TextIO, size: int = BLOCK_BYTES) -> Iterator[RawBlock[str]]:
+    """About `size` characters at a time."""
     first = 1
     while texts := file.readlines(size):
         if lines := [line for line, text in enumerate(texts, first) if not text.isspace()]:
-            yield lines, by_line(lines, map(_object, filterfalse(str.isspace, texts)))
+            yield lines, list(filterfalse(str.isspace, texts))
         first += len(texts)
 
 
@@ -68,23 +77,21 @@ def _object(text: str) -> dict[str, Any]:
     raise InvalidInputError(f"expected one JSON object a line; got a {type(value).__name__}")
 
 
-def _blocks(roles: Roles, file: TextIO) -> Iterator[Block]:
-    for lines, rows in _objects(file, BLOCK_BYTES):
-        ids = None if roles.id is None else _taken(roles.id, lines, rows)
-        if isinstance(roles.vector, str):
-            values = _taken(roles.vector, lines, rows)
-        else:
-            parts = (_taken(key, lines, rows) for key in roles.vector)
-            values = list(map(list, zip(*parts, strict=True)))
-        vectors = block_vectors(lines, values)
-        if ids is None:
-            for line in (line for line, row in zip(lines, rows, strict=True) if ID in row):
-                raise InvalidInputError(
-                    f"line {line}: expected no id, as in the first row; got one"
-                )
-        elif float in set(map(type, ids)):
-            ids = list(map(_whole, ids))
-        yield Block(lines, ids, vectors, spread_nested(rows))
+def _block(roles: Roles, lines: list[int], texts: list[str]) -> Block:
+    rows = by_line(lines, map(_object, texts))
+    ids = None if roles.id is None else _taken(roles.id, lines, rows)
+    if isinstance(roles.vector, str):
+        values = _taken(roles.vector, lines, rows)
+    else:
+        parts = (_taken(key, lines, rows) for key in roles.vector)
+        values = list(map(list, zip(*parts, strict=True)))
+    vectors = block_vectors(lines, values)
+    if ids is None:
+        for line in (line for line, row in zip(lines, rows, strict=True) if ID in row):
+            raise InvalidInputError(f"line {line}: expected no id, as in the first row; got one")
+    elif float in set(map(type, ids)):
+        ids = list(map(_whole, ids))
+    return Block(lines, ids, vectors, spread_nested(rows))
 
 
 def _taken(key: str, lines: Sequence[int], rows: Sequence[dict[str, Any]]) -> list[Any]:

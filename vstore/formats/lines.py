@@ -10,6 +10,7 @@ import numpy as np
 
 from vstore.errors import InvalidInputError
 from vstore.formats.batches import BATCH_BYTES, MAX_DICTS, Batch, Metadata
+from vstore.formats.faults import up_to_fault
 from vstore.formats.vector_text import as_vector, plain_vectors
 from vstore.vectors import Array
 
@@ -17,6 +18,8 @@ from vstore.vectors import Array
 BLOCK_BYTES: Final = 1 << 16
 
 T = TypeVar("T")
+# The lines of some rows, and the rows as they were cut from the file.
+RawBlock = tuple[list[int], list[T]]
 
 
 class Block(NamedTuple):
@@ -56,21 +59,44 @@ def block_vectors(lines: Sequence[int], values: Sequence[object]) -> Array | lis
 
 
 def text_batches(
-    path: Path, read_blocks: Callable[[TextIO], Iterable[Block]], newline: str | None = ""
+    path: Path,
+    cut: Callable[[TextIO], Iterable[RawBlock[T]]],
+    parse: Callable[[list[int], list[T]], Block],
+    newline: str | None = "",
 ) -> Generator[Batch, None, None]:
-    size = path.stat().st_size
+    """The rows above a bad line come before its error, because a write may refuse one of them."""
+    size, start, rows = path.stat().st_size, 0, 0
     blocks: list[Block] = []
     with open_text(path, newline) as file:
-        dim = start = rows = 0
-        for block in read_blocks(file):
-            dim = dim or len(block.vectors[0])
-            blocks.append(block._replace(vectors=_matrix(block, dim)))
-            rows, done = rows + len(block.lines), file.buffer.tell()
-            if done - start >= BATCH_BYTES or rows >= MAX_DICTS:
-                yield _joined(blocks, (done, size))
-                blocks, start, rows = [], done, 0
+        try:
+            for block in _even_blocks(cut(file), parse):
+                blocks.append(block)
+                rows, done = rows + len(block.lines), file.buffer.tell()
+                if done - start >= BATCH_BYTES or rows >= MAX_DICTS:
+                    yield _joined(blocks, (done, size))
+                    blocks, start, rows = [], done, 0
+        except InvalidInputError:
+            if blocks:
+                yield _joined(blocks, (start, size))
+            raise
     if blocks:
         yield _joined(blocks, (size, size))
+
+
+def _even_blocks(
+    raw: Iterable[RawBlock[T]], parse: Callable[[list[int], list[T]], Block]
+) -> Iterator[Block]:
+    """Each has a matrix as wide as the first row."""
+    dim = 0
+
+    def parse_evenly(lines: list[int], rows: list[T]) -> Block:
+        nonlocal dim
+        block = parse(lines, rows)
+        dim = dim or len(block.vectors[0])
+        return block._replace(vectors=_matrix(block, dim))
+
+    for lines, rows in raw:
+        yield from up_to_fault(parse_evenly, lines, rows)
 
 
 def _matrix(block: Block, dim: int) -> Array:
