@@ -1,16 +1,21 @@
 """One store among handles, threads and processes."""
 
+import math
 import multiprocessing
 import os
 import shutil
+import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
 
 import numpy as np
 import pytest
 
 import vstore
 from vstore.engine import changes, draft
-from vstore.storage import database
+from vstore.storage import database, locks
 from vstore.storage.journal import Journal
 
 VECTOR = [1.0, 2.0]
@@ -73,6 +78,49 @@ def test_a_writer_times_out_while_readers_go_on(store):
         with pytest.raises(vstore.BusyError):
             pool.submit(impatient.add, 2, VECTOR).result()
     assert len(impatient) == 1
+
+
+def queue_up(pool, path, job):
+    """Returns once a thread has its place in the queue. The event lets it try again."""
+    has_place, may_go_on = threading.Event(), threading.Event()
+
+    def stall(*_):
+        has_place.set()
+        may_go_on.wait()
+
+    def run():
+        with locks.file_lock(path, 60, "build", stall):
+            job()
+
+    pool.submit(run)
+    has_place.wait()
+    return may_go_on
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has the queue")
+@pytest.mark.parametrize("name", [".", "vstore"])
+def test_waiters_take_their_turns_in_order_of_arrival(store, monkeypatch, name):
+    monkeypatch.setattr(locks, "_UNQUEUED_SECONDS", 0)
+    monkeypatch.setattr(locks, "_JUMP_SECONDS", math.inf)
+    path, served = os.path.join(store.path, name), []
+    with ThreadPoolExecutor(5) as pool, ExitStack() as stalled:
+        with locks.file_lock(path, 0, "build"):
+            for number in range(5):
+                stalled.callback(queue_up(pool, path, partial(served.append, number)).set)
+        # The lock is free, but a newcomer may not pass those who wait.
+        with pytest.raises(vstore.BusyError), locks.file_lock(path, 0, "build"):
+            pass
+    assert served == [0, 1, 2, 3, 4]
+
+
+def test_a_suspended_waiter_does_not_shut_out_the_others(store, monkeypatch):
+    monkeypatch.setattr(locks, "_UNQUEUED_SECONDS", 0)
+    monkeypatch.setattr(locks, "_JUMP_SECONDS", 0.01)
+    with ThreadPoolExecutor(1) as pool, ExitStack() as stalled:
+        with store.transaction():
+            stalled.callback(queue_up(pool, os.path.join(store.path, "vstore"), list).set)
+        store.add(1, VECTOR)
+    assert len(store) == 1
 
 
 def test_a_child_cannot_use_its_parents_transaction(store):

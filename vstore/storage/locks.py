@@ -2,6 +2,8 @@
 
 import fcntl
 import os
+import struct
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -13,7 +15,13 @@ from vstore.storage.files import storage_errors
 
 _FIRST_PAUSE_SECONDS = 0.00005
 _LONGEST_PAUSE_SECONDS = 0.002
-_LATE_PAUSE_SECONDS = 0.00025
+# Handing a lock on in order leaves it idle for a pause, so a short wait takes no place in the queue.
+_UNQUEUED_SECONDS = 0.05
+# This often a waiter tries out of turn, in case a process ahead of it is suspended.
+_JUMP_SECONDS = 1.0
+# Linux's F_OFD_GETLK, F_OFD_SETLK and struct flock.
+_TEST_RANGE, _LOCK_RANGE = 36, 37
+_RANGE = struct.Struct("hhqqi4x")
 
 # The descriptor of each lock that this process holds or waits for, by thread and file.
 _descriptors: dict[tuple[int, int, int], int] = {}
@@ -73,18 +81,43 @@ def _wait_for_turn(
     descriptor: int, path: str, timeout: float, holder: str, waiting: Progress | None
 ) -> None:
     # Polled, because a blocking flock has no timeout.
-    deadline = time.monotonic() + timeout
-    pause = _FIRST_PAUSE_SECONDS
+    place, start = _Place(descriptor), time.monotonic()
+    pause, waited, next_jump = _FIRST_PAUSE_SECONDS, 0.0, _JUMP_SECONDS
     with storage_errors("lock", path):
         while True:
-            try:
-                return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                if time.monotonic() >= deadline:
-                    raise BusyError(f"another {holder} held {path} for over {timeout} s") from None
+            if waited >= next_jump or place.is_first():
+                with suppress(BlockingIOError):
+                    return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                next_jump = waited + _JUMP_SECONDS
+            if waited >= timeout:
+                raise BusyError(f"another {holder} held {path} for over {timeout} s")
+            if waited >= _UNQUEUED_SECONDS:
+                place.take()
             if waiting:
                 waiting("waiting for its turn", 0, 1)
             time.sleep(pause)
-            # In a crowd, turns go to whoever asks most often; that should be who waited longest.
-            is_late = time.monotonic() > deadline - timeout / 2
-            pause = _LATE_PAUSE_SECONDS if is_late else min(pause * 2, _LONGEST_PAUSE_SECONDS)
+            pause, waited = min(pause * 2, _LONGEST_PAUSE_SECONDS), time.monotonic() - start
+
+
+class _Place:
+    """A place in a lock's queue: a shared lock on the byte whose offset is the time of arrival.
+
+    It ends with its descriptor. Without Linux's locks of that kind, everyone is first.
+    """
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor, self._arrival = descriptor, time.time_ns()
+
+    def take(self) -> None:
+        self._ask(_LOCK_RANGE, fcntl.F_RDLCK, self._arrival, 1)
+
+    def is_first(self) -> bool:
+        return self._ask(_TEST_RANGE, fcntl.F_WRLCK, 0, self._arrival) == fcntl.F_UNLCK
+
+    def _ask(self, command: int, kind: int, start: int, length: int) -> int:
+        answer = fcntl.F_UNLCK
+        if sys.platform == "linux":
+            with suppress(OSError):
+                request = _RANGE.pack(kind, os.SEEK_SET, start, length, 0)
+                answer = _RANGE.unpack(fcntl.fcntl(self._descriptor, command, request))[0]
+        return answer
