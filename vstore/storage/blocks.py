@@ -1,6 +1,7 @@
 """Bytes with a checksum for each block, so that a read checks only what it touches."""
 
 import os
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +16,8 @@ BLOCK_BYTES = 1 << BLOCK_BITS
 SUM_BYTES = 8
 # The page cache can back a write with a huge page only if the write fills an aligned one.
 HUGE_PAGE_BYTES = 2 << 20
-# A long read of a scattered map asks for this many blocks at a time.
-_FETCHED_BLOCKS = 256
+# A long read checks this many blocks at a time.
+_RUN_BLOCKS = 256
 
 
 class Extent(NamedTuple):
@@ -28,6 +29,12 @@ class Extent(NamedTuple):
     @property
     def full_blocks(self) -> int:
         return self.length >> BLOCK_BITS
+
+
+def _sums_of(data: memoryview, first_block: int) -> Array:
+    """Of the full blocks. With no bytecode between them, the CPU reads ahead thrice as fast."""
+    blocks = np.ndarray((len(data) >> BLOCK_BITS, BLOCK_BYTES), np.uint8, data)
+    return np.fromiter(map(xxh3_64_intdigest, blocks, count(first_block)), "<u8", len(blocks))
 
 
 class CheckedBytes:
@@ -72,12 +79,13 @@ class CheckedBytes:
                 f"{self.path} ends at {self.extent.length}; expected {stop} bytes"
             )
         block, end = start >> BLOCK_BITS, (stop + BLOCK_BYTES - 1) >> BLOCK_BITS
-        fetched = 0
         while (block := self._sound.find(0, block, end)) >= 0:
-            if self.is_scattered and block >= fetched:
-                fetched = min(block + _FETCHED_BLOCKS, end)
-                cache.fetch(self._map, block << BLOCK_BITS, fetched << BLOCK_BITS)
+            run_end = min(block + _RUN_BLOCKS, end)
+            if self.is_scattered:
+                cache.fetch(self._map, block << BLOCK_BITS, run_end << BLOCK_BITS)
             self._check_block(block)
+            if run_end > block + 1:
+                self._note_sound(block + 1, run_end)
         return self._view[start:stop]
 
     def check_short(self, start: int, stop: int) -> None:
@@ -142,6 +150,12 @@ class CheckedBytes:
                 f"{self.path} fails its checksum in the block at byte {block << BLOCK_BITS}"
             )
 
+    def _note_sound(self, first: int, stop: int) -> None:
+        """Which of these blocks pass, but for an unfinished one."""
+        found = _sums_of(self._view[first << BLOCK_BITS : stop << BLOCK_BITS], first)
+        run = slice(first, first + len(found))
+        self._sound[run] = (found == self._sums[run]).tobytes()
+
     def _passes(self, block: int) -> bool:
         start = block << BLOCK_BITS
         expected = self._sums.item(block) if block < len(self._sums) else self.extent.last_sum
@@ -156,7 +170,7 @@ class BlockWriter:
     def __init__(self, path: str, existing: CheckedBytes | None = None) -> None:
         self.path = path
         self.length = self._written = existing.extent.length if existing else 0
-        self._sums: list[int] = []
+        self._sums = bytearray()
         self._unwritten = bytearray()
         # Read with a check, or damage would be sealed under the block's next checksum.
         block_start = self.length - self.length % BLOCK_BYTES
@@ -179,7 +193,7 @@ class BlockWriter:
         """The new extent and the new full blocks' checksums. Nothing is synced yet."""
         self._flush()
         last_sum = xxh3_64_intdigest(self._open_block, self.length >> BLOCK_BITS)
-        return Extent(self.length, last_sum), np.array(self._sums, "<u8").tobytes()
+        return Extent(self.length, last_sum), bytes(self._sums)
 
     def _flush(self) -> None:
         if self._unwritten or not os.path.exists(self.path):
@@ -192,9 +206,5 @@ class BlockWriter:
         self._written += len(piece)
         if self._open_block:
             piece = memoryview(self._open_block + piece)
-        full = len(piece) >> BLOCK_BITS
-        self._sums += [
-            xxh3_64_intdigest(piece[i << BLOCK_BITS : (i + 1) << BLOCK_BITS], first_block + i)
-            for i in range(full)
-        ]
-        self._open_block = bytes(piece[full << BLOCK_BITS :])
+        self._sums += _sums_of(piece, first_block).tobytes()
+        self._open_block = bytes(piece[len(piece) - len(piece) % BLOCK_BYTES :])
