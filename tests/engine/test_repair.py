@@ -80,6 +80,31 @@ def test_damage_that_came_after_a_read_is_not_copied(path, call):
     assert list(path.with_name("copy").glob("*")) == []
 
 
+@pytest.mark.parametrize("column", ["metadata", "metadata-ends"])
+def test_a_write_does_not_depend_on_metadata_that_a_revision_has_replaced(tmp_path, column):
+    with vstore.open(tmp_path, dim=DIM) as store:
+        store.add(range(3000), VECTORS, [{"text": f"fox number {n}"} for n in range(3000)])
+        store.update([5, 2999], set={"seen": True})
+    flip(tmp_path / f"0.{column}", 100)
+    with vstore.open(tmp_path) as store:
+        store.add(range(3000, 4100), VECTORS[:1100])
+        assert store.update(5, set={"day": 1}) == 1
+        assert store.get(5).metadata == {"text": "fox number 5", "seen": True, "day": 1}
+        store.add(range(4100, 5200), VECTORS[:1100])
+        assert store.count({"seen": True}) == 2
+        assert [store.search_text(n).ids.tolist() for n in ("5", "2999")] == [[5], [2999]]
+
+
+def test_a_write_that_meets_damage_names_the_remedy(path):
+    flip_row(path, 2999)
+    with vstore.open(path) as store:
+        with pytest.raises(vstore.CorruptionError, match=r"0\.vectors.*changed nothing.*repair"):
+            store.add(range(4000, 6000), VECTORS[:2000])
+        assert len(store) == 3002
+        store.repair()
+        store.add(range(4000, 6000), VECTORS[:2000])
+
+
 @pytest.mark.parametrize("is_large", [False, True])
 def test_a_search_reports_no_distance_from_damaged_bytes(path, monkeypatch, is_large):
     flip_row(path, 100)

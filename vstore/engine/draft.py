@@ -8,7 +8,7 @@ from dataclasses import replace
 from vstore.engine.appender import Appender
 from vstore.engine.changes import Change, Tail
 from vstore.engine.snapshot import Snapshot
-from vstore.errors import ClosedError, InvalidInputError
+from vstore.errors import ClosedError, CorruptionError, InvalidInputError
 from vstore.kernels.workers import Workers
 from vstore.storage import files
 from vstore.storage.folder import remove_files
@@ -69,9 +69,15 @@ class Draft:
     def _append_to_files(self, manifest: Manifest, change: Change) -> None:
         last, self.touched_files = self.snapshot, True
         appender = Appender(last.filed, self._workers)
-        appender.append(last.tail.as_change())
-        appender.append(change)
-        grown, filed = appender.finish(manifest, posted=not self._is_loading)
+        try:
+            appender.append(last.tail.as_change())
+            appender.append(change)
+            grown, filed = appender.finish(manifest, posted=not self._is_loading)
+        except CorruptionError as error:
+            raise CorruptionError(
+                f"{error}. This write builds on those bytes, so it changed nothing: "
+                "run repair() or `vstore repair`, and then write again"
+            ) from None
         self._state = Snapshot(last.head, grown, filed, Tail(), last.indexes, last.deltas), ()
         # No reader has seen the parts that this transaction made and has now merged.
         needed = self.base.manifest.array_files() | grown.array_files()

@@ -8,14 +8,13 @@ import numpy as np
 from vstore.engine import bitmaps
 from vstore.engine.changes import RawId, key_of
 from vstore.engine.paging import Pager
-from vstore.engine.parts import SOURCES, SavedPart
+from vstore.engine.parts import SavedPart
 from vstore.storage.blocks import Extent
 from vstore.storage.columns import Column, StringColumn
 from vstore.storage.lookup import Lookup
-from vstore.storage.manifest import COLUMNS, Manifest
+from vstore.storage.manifest import COLUMNS, KEY_COLUMNS, POSTED_COLUMNS, Manifest
 from vstore.vectors import Array
 
-_KEY_COLUMNS = ("keys", "revised")
 _ROWS_PER_STEP = 1 << 20
 
 
@@ -38,14 +37,14 @@ class Generation:
             self.columns[name] = column
         self.strings = {
             name: StringColumn(self.columns[name], self.columns[f"{name}-ends"])
-            for name in ("names", *SOURCES)
+            for name in ("names", *POSTED_COLUMNS)
         }
         self.name_at = self.strings["names"].at
         self._first_metadata_at = self.strings["metadata"].at
         known = earlier.lookups if earlier else {}
         self.lookups: dict[str, Lookup] = {
             name: Lookup(folder, manifest.lookups.get(name, ()), known.get(name))
-            for name in _KEY_COLUMNS
+            for name in KEY_COLUMNS
         }
         mapped = {part.entry.file.name: part for part in earlier.all_parts()} if earlier else {}
         self.parts: dict[str, list[SavedPart]] = {
@@ -53,7 +52,7 @@ class Generation:
                 mapped.get(entry.file.name) or SavedPart(folder, source, entry)
                 for entry in manifest.parts.get(source, ())
             ]
-            for source in SOURCES
+            for source in POSTED_COLUMNS
         }
         self.has_names = manifest.id_kind == "str"
         self.rows = self.columns["keys"].int_count

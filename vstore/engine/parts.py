@@ -19,7 +19,7 @@ from vstore.kernels.workers import Workers
 from vstore.metadata import Packed
 from vstore.storage.arrays import ArrayFile, ArrayFileEntry, write_arrays
 from vstore.storage.columns import bounds_of
-from vstore.storage.manifest import Manifest, PartEntry
+from vstore.storage.manifest import POSTED_COLUMNS, Manifest, PartEntry
 from vstore.storage.spool import parked
 from vstore.vectors import Array
 
@@ -27,8 +27,6 @@ if TYPE_CHECKING:
     from vstore.engine.generation import Generation
 
 PART_SUFFIX: Final = ".postings"
-# The columns that have parts: each row's first metadata, and the changes to it.
-SOURCES: Final = ("metadata", "revisions")
 # Each part stays over this many times the size of the next, until it is full.
 _GROWTH: Final = 2
 # Bounds the time and the memory of a merge.
@@ -79,7 +77,7 @@ class SavedPart:
 
 def with_new_parts(filed: "Generation", manifest: Manifest, workers: Workers) -> Manifest:
     """Covers what the columns hold past their last parts. The new files are not yet synced."""
-    parts = {source: _extended(filed, source, workers) for source in SOURCES}
+    parts = {source: _extended(filed, source, workers) for source in POSTED_COLUMNS}
     return replace(manifest, parts=parts)
 
 
@@ -158,7 +156,8 @@ def _ranges(
     bounds = bounds_of(filed.columns[f"{source}-ends"], start, stop)
     if source == "revisions":
         rows = _rows(filed, source, start, stop)
-        read = filed.strings["names"].sizes(rows) + filed.strings["metadata"].sizes(rows)
+        starts, stops = _first_spans(filed, rows)
+        read = filed.strings["names"].sizes(rows) + stops - starts
         bounds = bounds + np.append(0, read.cumsum())
     elif filed.has_names:
         bounds = bounds + bounds_of(filed.columns["names-ends"], start, stop)
@@ -180,8 +179,16 @@ def _batches(
     metadata = Packed(filed.columns[source].read(int(bounds[0]), int(bounds[-1])), np.diff(bounds))
     values = words = Documents(metadata, ids).batches()
     if source == "revisions":
-        words = list(changed_texts(metadata, Packed(*filed.strings["metadata"].joined(rows))))
+        starts, stops = _first_spans(filed, rows)
+        firsts = Packed(filed.strings["metadata"].join(starts, stops), stops - starts)
+        words = list(changed_texts(metadata, firsts))
     return {"values": values, "words": words}
+
+
+def _first_spans(filed: "Generation", rows: Array) -> tuple[Array, Array]:
+    """Where revised rows' first metadata lies. It only spares work, so a damaged one is empty."""
+    starts, stops, sound = filed.strings["metadata"].spans(rows)
+    return starts, np.where(sound, stops, starts)
 
 
 def _rows(filed: "Generation", source: str, start: int, stop: int) -> Array:

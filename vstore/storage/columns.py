@@ -115,7 +115,11 @@ class StringColumn:
     def joined(self, positions: Array) -> tuple[bytes, Array]:
         """At least one string, end to end, and the size of each."""
         starts, stops = self._checked_spans(positions)
-        return b"".join(self._copies(*_runs(starts, stops))), stops - starts
+        return self.join(starts, stops), stops - starts
+
+    def join(self, starts: Array, stops: Array) -> bytes:
+        """At least one span that is known to be sound, end to end."""
+        return b"".join(self._copies(*_runs(starts, stops)))
 
     def _checked_spans(self, positions: Array) -> tuple[Array, Array]:
         if not self._bytes:

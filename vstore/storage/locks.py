@@ -15,7 +15,7 @@ from vstore.storage.files import storage_errors
 
 _FIRST_PAUSE_SECONDS = 0.00005
 _LONGEST_PAUSE_SECONDS = 0.002
-# Handing a lock on in order leaves it idle for a pause, so a short wait takes no place in the queue.
+# A lock that is handed on in order lies idle for a pause, so a short wait joins no queue.
 _UNQUEUED_SECONDS = 0.05
 # This often a waiter tries out of turn, in case a process ahead of it is suspended.
 _JUMP_SECONDS = 1.0

@@ -20,6 +20,9 @@ COLUMNS = (
     *("revised", "revisions", "revisions-ends"),  # For each change of a row's metadata.
     *("deleted", "departed"),
 )
+# The columns that have look-ups, and those that have postings.
+KEY_COLUMNS = ("keys", "revised")
+POSTED_COLUMNS = ("metadata", "revisions")
 # Each name stands for one layout of arrays, for ever.
 INDEX_KINDS = (
     *("flat", "ivf_flat", "ivf_pq", "ivf_rabitq", "sketch"),
@@ -175,7 +178,12 @@ def _require_understood(fields: dict[str, Any], folder: str) -> None:
     require("setting", fields, Manifest.__annotations__)
     require("metric", [fields["metric"]], get_args(Metric))
     require("dtype", [fields["dtype"]], ("float32", "float16"))
+    require("kind of id", filter(None, [fields["id_kind"]]), get_args(IdKind))
     require("column", fields["columns"], COLUMNS)
+    require("look-up", fields["lookups"], KEY_COLUMNS)
+    require("postings", fields["parts"], POSTED_COLUMNS)
     for index in (*fields["indexes"].values(), *fields["deltas"].values()):
         require("index kind", [index["kind"]], INDEX_KINDS)
         require("index setting", index, IndexEntry.__annotations__)
+        require("index kind", [index["asked_kind"]], ("auto", *INDEX_KINDS))
+        require("upkeep", [index["upkeep"]], get_args(UpkeepMode))
