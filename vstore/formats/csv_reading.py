@@ -17,7 +17,15 @@ from vstore.formats.cells import NUMBERS, Kind, are_usual_numbers, classify
 from vstore.formats.csv_header import find_header
 from vstore.formats.csv_lines import Cells, in_blocks, read_cells
 from vstore.formats.csv_survey import MARKS, Survey
-from vstore.formats.lines import Block, RawBlock, block_vectors, by_line, open_text, text_batches
+from vstore.formats.lines import (
+    Block,
+    RawBlock,
+    block_vectors,
+    by_line,
+    list_reader,
+    open_text,
+    text_batches,
+)
 from vstore.formats.roles import find_roles, rows_of_columns
 from vstore.formats.vector_text import looks_like_vector
 from vstore.vectors import Array
@@ -34,7 +42,7 @@ def read_csv(path: Path, choices: Choices) -> Source:
 
 class _Table:
     def __init__(self, path: Path, choices: Choices) -> None:
-        self._choices = choices
+        self._choices, self._read_lists = choices, list_reader(path)
         self._header = header = find_header(path, choices)
         first = dict(zip(header.names, header.first_row, strict=False))
         vectors = {name for name, cell in first.items() if looks_like_vector(cell)}
@@ -82,7 +90,7 @@ class _Table:
                 _refuse_totals(lines[-1], rows[-1], vectors[-1].item(0), total)
             self._total = total
         else:
-            vectors = block_vectors(lines, _column(rows, self._vector_place))
+            vectors = block_vectors(lines, _column(rows, self._vector_place), self._read_lists)
         columns = {
             self._header.names[place]: cell_types.read_column(_column(rows, place), *reading)
             for place, reading in self._readings.items()

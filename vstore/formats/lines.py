@@ -11,11 +11,14 @@ import numpy as np
 from vstore.errors import InvalidInputError
 from vstore.formats.batches import BATCH_BYTES, MAX_DICTS, Batch, Metadata
 from vstore.formats.faults import up_to_fault
-from vstore.formats.vector_text import as_vector, plain_vectors
+from vstore.formats.vector_text import as_vector, may_be_json, plain_vectors
 from vstore.vectors import Array
 
 # Of text. What is parsed from it stays in the processor's cache.
 BLOCK_BYTES: Final = 1 << 16
+
+# A smaller file does not repay loading a kernel.
+KERNEL_BYTES = 32 << 20
 
 T = TypeVar("T")
 # The lines of some rows, and the rows as they were cut from the file.
@@ -53,8 +56,24 @@ def by_line(lines: Sequence[int], results: Iterator[T]) -> list[T]:
     return done
 
 
-def block_vectors(lines: Sequence[int], values: Sequence[object]) -> Array | list[Array]:
-    matrix = plain_vectors(values)
+ListReader = Callable[[Sequence[str]], Array | None]
+
+
+def list_reader(path: Path) -> ListReader | None:
+    """For a large file, a quick way from many JSON lists to a matrix."""
+    if path.stat().st_size < KERNEL_BYTES:
+        return None
+    from vstore.formats.number_lists import read_lists
+
+    return read_lists
+
+
+def block_vectors(
+    lines: Sequence[int], values: Sequence[Any], read_lists: ListReader | None = None
+) -> Array | list[Array]:
+    """With `read_lists`, the values are text."""
+    read = read_lists if read_lists and all(map(may_be_json, values)) else plain_vectors
+    matrix = read(values)
     return by_line(lines, map(as_vector, values)) if matrix is None else matrix
 
 

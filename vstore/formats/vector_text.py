@@ -35,7 +35,7 @@ def looks_like_vector(value: object) -> bool:
 
 def parse_vector(text: str) -> Array:
     """Reads numbers as JSON, Python, NumPy, PyTorch and PostgreSQL print them."""
-    if _may_be_json(text):
+    if may_be_json(text):
         with suppress(msgspec.DecodeError, UnicodeError):
             return as_vector(_read_json_numbers(text))
     body = text
@@ -78,14 +78,14 @@ def as_vector(value: object) -> Array:
 def plain_vectors(values: Sequence[Any]) -> Array | None:
     """Many lists of numbers at once, or their JSON. None where `as_vector` must look at each."""
     with suppress(InvalidInputError, msgspec.DecodeError, UnicodeError):
-        if set(map(type, values)) == {str} and all(map(_may_be_json, values)):
+        if set(map(type, values)) == {str} and all(map(may_be_json, values)):
             values = list(map(_read_json_numbers, values))
         if set(map(type, values)) == {list} and float in map(type, values[0][:1]):
             return as_matrix(list(values), len(values[0]), "vectors").astype(float, copy=False)
     return None
 
 
-def _may_be_json(text: str) -> bool:
+def may_be_json(text: str) -> bool:
     """Without a decimal point, a comma may be a decimal mark."""
     return text.startswith("[") and "." in text
 
