@@ -46,18 +46,18 @@ USUAL = "usual"
 _USUAL_SIZES = (1000, 100_000, 1_000_000)
 # A million of the largest rows would not fit the memory of a small machine.
 _FEWER = (1000, 10_000, 100_000)
-# If time runs out, the last ones lose their largest size.
+# If time runs out, the last ones lose their largest size. They differ least from the usual one.
 SCENARIOS = {
     USUAL: Scenario(sizes=_USUAL_SIZES, peer_sizes=_USUAL_SIZES),
     "dim-3": Scenario(dim=3),
-    "string-ids": Scenario(text_ids=True),
-    "cosine": Scenario(metric="cosine"),
-    "float16": Scenario(dtype="float16"),
-    "dot": Scenario(metric="dot"),
-    "churned": Scenario(churned=True),
     "dim-768": Scenario(dim=768),
     **{f"dim-{dim}": Scenario(dim=dim, sizes=_FEWER) for dim in (1536, 3072)},
-    "2-kB-metadata": Scenario(sentences=40, sizes=_FEWER),
+    "2-kB-metadata": Scenario(sentences=40),
+    "churned": Scenario(churned=True),
+    "string-ids": Scenario(text_ids=True),
+    "float16": Scenario(dtype="float16"),
+    "cosine": Scenario(metric="cosine"),
+    "dot": Scenario(metric="dot"),
 }
 
 
