@@ -68,7 +68,7 @@ def import_file(
         raise InvalidInputError(f"decimal must be '.' or ','; got {decimal!r}")
     if first_id is not None and not isinstance(check_id(first_id), int):
         raise InvalidInputError(f"first_id must be an int; got {first_id!r}")
-    choices = Choices(id_column, vector_column, decimal)
+    choices = Choices(id_column, vector_column, decimal, sure_ids=replace)
     job = _Import(check_file(file), choices, first_id, replace, check_progress(progress))
     imported = None
     try:

@@ -84,7 +84,9 @@ def test_one_odd_value_among_many_is_kept(tmp_path, usual, odd, has_column):
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "csv", "jsonl"])
-@pytest.mark.parametrize("last", [{}, {"int": 0.5}, {"new": 1}, {"text": None}])
+@pytest.mark.parametrize(
+    "last", [{}, {"int": 0.5}, {"new": 1}, {"text": None}, {"new": {"a": None}}]
+)
 def test_many_rows_come_back_from_a_file(tmp_path, load, suffix, last):
     rows = flat_rows(0.98)
     rows[-1] |= last

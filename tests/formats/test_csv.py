@@ -1,5 +1,6 @@
 import io
 from datetime import UTC, datetime
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -89,7 +90,6 @@ def test_a_bare_matrix_has_no_header(load, separator):
         (["2024-01-02 01:00:00+01:00", ""], [datetime(2024, 1, 2, tzinfo=UTC), None]),
         (["'Tis", "['a' 'b']"], ["'Tis", "['a' 'b']"]),
         (["['a' 'b']", "['c']"], ["['a' 'b']", "['c']"]),
-        (["1,5", "2,7"], ["1,5", "2,7"]),
     ],
 )
 def test_a_column_has_one_type(load, cells, values):
@@ -101,6 +101,47 @@ def test_a_column_has_one_type(load, cells, values):
 def test_numbers_that_become_text_are_reported(load):
     with pytest.warns(RuntimeWarning, match="'x' are read as text, because line 4 has 'about 3'"):
         assert load("a.csv", "vector,x\n[1],1\n[1],2\n[1],about 3\n")[0][2] == {"x": "1"}
+
+
+def test_decimal_commas_between_commas_are_not_guessed(load):
+    text = 'vector,price,weight\n[1],"1,50",3\n[1],"2,75","1,250"\n'
+    warns = partial(
+        pytest.warns, RuntimeWarning, match="'price' .* text, because line 2 .*--decimal"
+    )
+    with warns():
+        assert load("a.csv", text.replace('"1,250"', "4"))[0][2] == {"price": "1,50", "weight": 3}
+    with warns(), pytest.raises(vstore.InvalidInputError, match="line 3: 1,250 may have a decimal"):
+        load("a.csv", text)
+    assert load("a.csv", text, decimal=",")[1][2] == {"price": 2.75, "weight": 1.25}
+    assert load("a.csv", text.replace('"1,50"', "1").replace('"2,75"', "2"))[1][2]["weight"] == 1250
+
+
+@pytest.mark.parametrize("id", ["1.23457E+17", '"1,000"'])
+def test_an_id_that_a_spreadsheet_rewrote_is_pointed_out(load, id):
+    with pytest.warns(RuntimeWarning, match="ids are read as text.* line 3"):
+        assert load("a.csv", f"id,vector\n1,[1]\n{id},[1]\n")[0][0] == "1"
+
+
+def tsv(*texts):
+    return "id\tvector\ttext\n" + "".join(f"{n}\t[0.5,1]\t{t}\n" for n, t in enumerate(texts))
+
+
+@pytest.mark.parametrize("texts", [['"Hi" she said', '"Bye"'], ["ok", '"Hi she said', "ok"]])
+def test_quotes_are_text_in_a_tsv_file_without_quoting(load, texts):
+    assert [metadata["text"] for *_, metadata in load("a.tsv", tsv(*texts))] == texts
+
+
+def test_a_tsv_file_may_quote_its_cells(load):
+    found = load("a.tsv", tsv('"a ""b""\n\t\tc"', '"d"'))
+    assert [metadata["text"] for *_, metadata in found] == ['a "b"\n\t\tc', "d"]
+    assert load("a.tsv", 'text\tvector\n"a\nb"\t[0.5]') == [(0, [0.5], {"text": "a\nb"})]
+
+
+def test_a_frame_that_pandas_saved_again_keeps_no_index(load):
+    text = pd.DataFrame({"id": [7], "vector": ["[0.5]"]}).to_csv()
+    for _ in range(3):
+        text = pd.read_csv(io.StringIO(text)).to_csv()
+        assert load("a.csv", text) == [(7, [0.5], {})]
 
 
 def test_the_last_row_can_make_ids_text(load):
@@ -155,6 +196,8 @@ def test_options_settle_what_is_ambiguous(load, text, options, row):
         ("id,vector\n1,[1]\n\n1,[2]\n", "line 4: the id 1 stands in line 2"),
         ("id,vector\n1,[1]\n2,[2],x\n", "line 3: expected 2 fields"),
         ('id,vector\n1,[1]\n2,"[2\n', "line 3: badly quoted"),
+        (tsv('"Hi she said', 'ok"', "ok"), "line 2: .*2 lines that look like rows"),
+        (tsv('"a ""b"""', '"cut sho'), "line 3: badly quoted"),
         ("id,v0,v1\n1,x,y\n2,0,1\n3,5,6\n", "line 2: .*'v0'; got 'x'"),
         ("id,v0,v1\n1,2,(3.5)\n", "line 2: .*'v1'; got '.3.5.'"),
         ("id,price,vector\n,$,\n1,2,[3]\n", "line 2: expected a vector"),

@@ -53,6 +53,8 @@ def test_a_slice_of_a_frame_keeps_its_ids_and_drops_its_index(store, rows_in):
         ({"id": [1], "name": ["a"]}, "vector_column"),
         ({"id": [1, 2], "vector": [[1, 2], [3]]}, "row 1: expected 2 values"),
         ({"id": [1, "a"], "vector": [[1, 2], [3, 4]]}, "column id"),
+        ({"id": [1, 2], "vector": [[1, 2], [3, 4]], "a": [2**70, 1]}, "too large"),
+        ({"id": [1], "vector": [[1, 2]], "a": pd.period_range("2020", periods=1)}, "'a'.*period"),
         ({"id": [1.5], "vector": [[1, 2]]}, "1.5"),
     ],
 )
@@ -60,6 +62,44 @@ def test_a_bad_table_is_refused(store, columns, cause):
     with pytest.raises(vstore.InvalidInputError, match=cause):
         store.add(pd.DataFrame(columns))
     assert len(store) == 0
+
+
+def test_a_repeated_column_is_refused(store):
+    frame = pd.DataFrame([[1, 2]], columns=["a", "a"])
+    for table in (frame, pa.table([[1], [2]], ["a", "a"])):
+        with pytest.raises(vstore.InvalidInputError, match="column names"):
+            store.add([1], [[1, 2]], table)
+
+
+def test_a_rows_place_in_a_frame_never_replaces_a_stored_row(store, tmp_path_factory):
+    store.add([0, 2], np.eye(2))
+    frame = pd.DataFrame({"doc": [7, 8, 9, 10], "vector": [[5, 5]] * 4}).iloc[[0, 2, 3]]
+    frame.to_parquet(file := tmp_path_factory.mktemp("frame") / "a.parquet")
+    with pytest.raises(vstore.InvalidInputError, match="unnamed index"):
+        store.upsert(frame)
+    with pytest.raises(vstore.InvalidInputError, match="unnamed index"):
+        vstore.import_file(store.path, file, replace=True)
+    assert [row.vector.tolist() for row in store.scan()] == [[1, 0], [0, 1]]
+    store.upsert(frame, id_column="__index_level_0__")
+    assert [row.metadata for row in store.scan()] == [{"doc": 7}, {"doc": 9}, {"doc": 10}]
+
+
+def test_a_frames_dicts_stay_as_they_are(store):
+    dicts = [{"x": 1, "n": {"p": None}}, {"x": 2.5, "n": {"q": 1}}, {"x": "a"}]
+    lists = [[{"k": 1}], [{"k": 0.5, "m": 2}], np.nan]
+    frame = pd.DataFrame({"id": range(3), "vector": [[1, 2]] * 3, "metadata": dicts, "l": lists})
+    store.add(frame.set_axis(pd.MultiIndex.from_arrays([[4, 5, 6]] * 2)))
+    expected = [{"l": lists[0], **dicts[0]}, {"l": lists[1], **dicts[1]}, dicts[2]]
+    assert repr([row.metadata for row in store.scan()]) == repr(expected)
+    assert frame["metadata"].tolist() == dicts
+
+
+def test_a_structs_nulls_give_no_keys(store):
+    dicts = [{"a": {"x": 1}}, {"a": {"y": 2.5}, "b": [{"z": 1}, {"w": 2}]}]
+    table = pa.table({"m": dicts})
+    store.add([1, 2], np.eye(2), table["m"])
+    store.add([3, 4], np.eye(2), table)
+    assert [row.metadata for row in store.scan()] == [*dicts, {"m": dicts[0]}, {"m": dicts[1]}]
 
 
 def test_scans_and_hits_come_out(store):

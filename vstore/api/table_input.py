@@ -1,6 +1,7 @@
 """Takes pandas, Polars and Arrow tables apart for a write."""
 
 from collections.abc import Sequence
+from itertools import filterfalse
 from typing import Any
 
 from vstore.errors import InvalidInputError
@@ -18,7 +19,8 @@ def unpack_tables(
     if vectors is None and (metadata is not None or not _is_table(ids)):
         raise InvalidInputError("a write needs ids and vectors, or one table; got no vectors")
     has_lists = hasattr(getattr(vectors, "type", None), "value_type")
-    if vectors is not None and not has_lists and not _is_table(metadata):
+    has_structs = hasattr(getattr(metadata, "type", None), "get_field_index")
+    if vectors is not None and not (has_lists or has_structs or _is_table(metadata)):
         return ids, vectors, metadata
 
     pa = require("pyarrow", "a table in memory")
@@ -26,22 +28,46 @@ def unpack_tables(
 
     try:
         if vectors is None:
-            table = pa.table(ids)
+            table, objects = _as_arrow(ids)
             table = arrow_reading.with_range_index(table, table.schema)
-            found = arrow_reading.table_roles(table, batches.Choices(id_column, vector_column))
+            choices = batches.Choices(id_column, vector_column, sure_ids=True)
+            found = arrow_reading.table_roles(table, choices)
             if found.id is None:
                 raise InvalidInputError("expected a column named id; name another with id_column")
-            batch = arrow_reading.table_batch(table, found)
+            batch = arrow_reading.table_batch(table, found, objects=objects)
             return batch.ids, batch.vectors if len(table) else [], batch.metadata
-        if _is_table(metadata):
-            table = pa.table(metadata)
-            names = [name for name in table.schema.names if name not in roles.INDEX_NAMES]
-            metadata = arrow_reading.table_metadata(table, names) if names else None
+        if has_structs:
+            metadata = arrow_reading.column_cells(metadata)
+        elif _is_table(metadata):
+            table, objects = _as_arrow(metadata)
+            names = list(filterfalse(roles.is_index_name, table.schema.names))
+            roles.require_distinct(names)
+            metadata = arrow_reading.table_metadata(table, names, objects) if names else None
         if has_lists:
             vectors = arrow_reading.column_vectors(vectors) if len(vectors) else []
-    except pa.ArrowException as error:
+    except InvalidInputError:
+        raise
+    except (pa.ArrowException, ValueError, OverflowError) as error:
         raise InvalidInputError(f"the table cannot be read as Arrow: {error}") from error
     return ids, vectors, metadata
+
+
+def _as_arrow(table: Any) -> tuple[Any, dict[str, list[Any]]]:
+    """A pandas frame's columns of dicts are set aside, or Arrow would give their cells one type."""
+    import pyarrow as pa
+
+    objects = {}
+    if hasattr(table, "select_dtypes"):
+        table = table.copy(deep=False)
+        for name, column in list(table.items()):
+            if column.dtype == object and any(map(_has_dicts, column.tolist())):
+                objects[str(name)] = column.where(column.notna(), None).tolist()
+                table[name] = None
+    return pa.table(table), objects
+
+
+def _has_dicts(cell: object) -> bool:
+    return isinstance(cell[0] if type(cell) is list and cell else cell, dict)
 
 
 def _is_table(value: object) -> bool:

@@ -1,6 +1,6 @@
 """Arrow to rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import repeat
@@ -21,6 +21,9 @@ from vstore.vectors import Array
 
 # Fewer rows do not repay an encoder of their own.
 _FEWEST_ENCODED: Final = 256
+
+# The cells of some columns, which the table holds only as nulls.
+Objects = Mapping[str, list[Any]]
 
 
 def with_range_index(table: Any, schema: Any, first_row: int = 0) -> Any:
@@ -45,7 +48,9 @@ def table_roles(table: Any, choices: Choices) -> Roles:
     return find_roles(table.schema.names, vectors, numbers, choices)
 
 
-def table_batch(table: Any, roles: Roles, first_row: int = 0) -> Batch:
+def table_batch(
+    table: Any, roles: Roles, first_row: int = 0, objects: Objects | None = None
+) -> Batch:
     """`first_row` is the table's place in its file, for messages."""
     if isinstance(roles.vector, str):
         vectors = column_vectors(table[roles.vector], first_row)
@@ -54,7 +59,7 @@ def table_batch(table: Any, roles: Roles, first_row: int = 0) -> Batch:
     return Batch(
         vectors,
         None if roles.id is None else column_ids(table[roles.id], first_row),
-        table_metadata(table, roles.metadata) if roles.metadata else None,
+        table_metadata(table, roles.metadata, objects or {}) if roles.metadata else None,
     )
 
 
@@ -73,16 +78,26 @@ def column_vectors(column: Any, first_row: int = 0) -> Array:
     return _numbers(column.flatten(), "vector").reshape(len(column), dim)
 
 
-def table_metadata(table: Any, names: Sequence[str]) -> list[Metadata] | Encoded:
+def table_metadata(table: Any, names: Sequence[str], objects: Objects) -> list[Metadata] | Encoded:
     """A null cell gives no key."""
-    columns = {name: _cells(table[name]) for name in names}
+    for field in map(table.schema.field, names):
+        _refuse_codes(field)
+    columns = {name: objects.get(name) or column_cells(table[name]) for name in names}
     is_flat = all(_is_scalar(table[name].type) and name.casefold() != NESTED for name in names)
     if is_flat and len(table) >= _FEWEST_ENCODED and (encoded := _encoded(columns)):
         return encoded
-    for name, cells in columns.items():
-        if name.casefold() == NESTED and types.is_struct(table[name].type):
-            cells[:] = [cell and {k: v for k, v in cell.items() if v is not None} for cell in cells]
     return rows_of_columns(columns, len(table))
+
+
+def _refuse_codes(field: Any) -> None:
+    """Such as pandas' periods. Without its library, an extension shows only as a note."""
+    noted = (field.metadata or {}).get(b"ARROW:extension:name", b"").decode(errors="replace")
+    name = getattr(field.type, "extension_name", noted)
+    if name and not name.startswith("arrow.") and types.is_integer(_storage_type(field.type)):
+        raise InvalidInputError(
+            f"the column {field.name!r} has the type {name}, which holds only codes; "
+            "convert it to text or to times"
+        )
 
 
 def _encoded(columns: dict[str, list[Any]]) -> Encoded | None:
@@ -144,7 +159,7 @@ def column_ids(column: Any, first_row: int = 0) -> Any:
         return _numbers(column, "id")
     if _is_number(column.type):
         return column.cast(pa.int64()).to_numpy()  # Refuses a fraction.
-    return _cells(column)
+    return column_cells(column)
 
 
 def _refuse_nulls(column: Any, expected: str, first_row: int) -> None:
@@ -153,7 +168,7 @@ def _refuse_nulls(column: Any, expected: str, first_row: int) -> None:
         raise InvalidInputError(f"row {row}: expected {expected}; got null")
 
 
-def _cells(column: Any) -> list[Any]:
+def column_cells(column: Any) -> list[Any]:
     kind = column.type
     if types.is_timestamp(kind):
         column = column.cast(pa.timestamp("us", kind.tz), safe=False)
@@ -163,11 +178,14 @@ def _cells(column: Any) -> list[Any]:
 
 
 def _plain(value: Any) -> Any:
-    """A time without a zone names no instant, so it is kept as ISO 8601 text."""
+    """A time without a zone names no instant, so it is kept as ISO 8601 text.
+
+    A struct has every field in every row, so a null there gives no key.
+    """
     if isinstance(value, list):
         return list(map(_plain, value))
     if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {str(key): _plain(item) for key, item in value.items() if item is not None}
     if isinstance(value, date | time) and not (isinstance(value, datetime) and value.tzinfo):
         return value.isoformat()
     if isinstance(value, timedelta):

@@ -50,6 +50,8 @@ class Choices:
     decimal: str | None = None
     # The store's ids are str, so ids in a format without types are too.
     text_ids: bool = False
+    # The rows may replace stored ones, so their ids must be no guess.
+    sure_ids: bool = False
 
 
 @dataclass(frozen=True)

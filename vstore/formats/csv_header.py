@@ -101,7 +101,14 @@ def _made_up_header(separator: str, sample: Sample) -> Header | None:
 
 
 def _names(cells: Cells) -> list[str]:
-    return [cell.strip() or f"Unnamed: {place}" for place, cell in enumerate(cells)]
+    """As pandas gives them. A frame that it has saved twice has two unnamed indexes."""
+    given = list(map(str.strip, cells))
+
+    def made_up(place: int) -> str:
+        copies = (f"Unnamed: {place}.{copy}".removesuffix(".0") for copy in itertools.count())
+        return next(name for name in copies if name not in given)
+
+    return [name or made_up(place) for place, name in enumerate(given)]
 
 
 def _vector_places(cells: Cells, choices: Choices) -> list[int]:

@@ -1,7 +1,9 @@
 """Cuts the lines of a CSV file into cells, and its rows into blocks."""
 
 import csv
+import re
 from collections.abc import Iterable, Iterator
+from itertools import repeat
 from typing import Final, TextIO
 
 from vstore.errors import InvalidInputError
@@ -10,6 +12,8 @@ from vstore.formats.lines import BLOCK_BYTES, RawBlock
 _MAX_CELL: Final = 2**31 - 1
 # Half of a surrogate pair, which no UTF-8 text holds.
 _STAND_IN: Final = "\ud800"
+# As only a program that quotes would write a cell.
+_DOUBLED_QUOTES: Final = re.compile(r'(?:^|\t)"[^\t]*""[^\t]*"(?:\t|$)')
 
 Cells = list[str]
 
@@ -30,6 +34,15 @@ def read_cells(file: TextIO, separator: str, after: int = 0) -> Iterator[tuple[i
             line = reader.line_num + 1
     except csv.Error as error:
         raise InvalidInputError(f"line {line}: badly quoted: {error}") from None
+
+
+def read_unquoted_cells(file: TextIO, separator: str, after: int) -> Iterator[tuple[int, Cells]]:
+    """Of a TSV file in which quotes are plain text, as `cut` and `awk` write them."""
+    for line, text in enumerate(map(str.rstrip, file, repeat("\r\n")), 1):
+        if '"' in text and (line == after or _DOUBLED_QUOTES.search(text)):
+            raise InvalidInputError(f"line {line}: this file quotes its cells")
+        if line > after and text.strip():
+            yield line, text.split(separator)
 
 
 def in_blocks(file: TextIO, rows: Iterable[tuple[int, Cells]]) -> Iterator[RawBlock[Cells]]:

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import repeat
 from pathlib import Path
@@ -14,8 +14,8 @@ from vstore.errors import InvalidInputError
 from vstore.formats import cells as cell_types
 from vstore.formats.batches import Choices, Source
 from vstore.formats.cells import NUMBERS, Kind, are_usual_numbers, classify
-from vstore.formats.csv_header import find_header
-from vstore.formats.csv_lines import Cells, in_blocks, read_cells
+from vstore.formats.csv_header import Header, find_header
+from vstore.formats.csv_lines import Cells, in_blocks, read_cells, read_unquoted_cells
 from vstore.formats.csv_survey import MARKS, Survey
 from vstore.formats.lines import (
     Block,
@@ -32,18 +32,30 @@ from vstore.vectors import Array
 
 # pandas saves the ints of a column as 1.0 once it has had a gap.
 _INT_AS_FLOAT: Final = re.compile(r"(0|-?[1-9]\d{0,14})[.,]0")
+# A long number as a spreadsheet saves it.
+_REWRITTEN: Final = re.compile(r"\d([.,]\d+)?E\+\d\d|\d{1,3}(,\d{3})+")
 _TOTAL: Final = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
+
+_GIVE_MARK: Final = "give the decimal mark with decimal (--decimal)"
+
+_CellReader = Callable[[TextIO, str, int], Iterator[tuple[int, Cells]]]
 
 
 def read_csv(path: Path, choices: Choices) -> Source:
-    table = _Table(path, choices)
+    header = find_header(path, choices)
+    table = _Table(path, header, choices, read_cells)
+    if not table.last_line and header.separator == "\t":
+        unquoted = _Table(path, header, choices, read_unquoted_cells)
+        table = unquoted if unquoted.last_line else table
+    for doubt in table.doubts():
+        warnings.warn(f"{path}: {doubt}", RuntimeWarning, stacklevel=1)
     return Source(text_batches(path, table.cut, table.parse))
 
 
 class _Table:
-    def __init__(self, path: Path, choices: Choices) -> None:
-        self._choices, self._read_lists = choices, list_reader(path)
-        self._header = header = find_header(path, choices)
+    def __init__(self, path: Path, header: Header, choices: Choices, read: _CellReader) -> None:
+        self._header, self._choices = header, choices
+        self._read_cells, self._read_lists = read, list_reader(path)
         first = dict(zip(header.names, header.first_row, strict=False))
         vectors = {name for name, cell in first.items() if looks_like_vector(cell)}
         numbers = {name for name, cell in first.items() if classify(cell.strip() or "-") in NUMBERS}
@@ -55,38 +67,48 @@ class _Table:
         self._columns = {places[name]: Survey() for name in roles.metadata}
         self._components = Survey()
         self._int_ids = not choices.text_ids
+        # The line and the text of the first id that is no int, unless the store's ids are text.
+        self._text_id = 0, ""
         # 0 if a bad line ended the first pass. The second meets it again, or an earlier one.
-        self._last_line = self._survey_file(path)
+        self.last_line = self._survey_file(path)
         # The cells that may have either decimal mark, where nothing tells which, by their lines.
         self._unclear: dict[int, str] = {}
         self._component_mark = self._mark(self._components)
         self._readings = {place: (set(c.seen), self._mark(c)) for place, c in self._columns.items()}
         # Of the first component, in the rows so far.
         self._total = 0.0
+
+    def doubts(self) -> Iterator[str]:
+        """Where what looks like numbers is read as text."""
         for place, column in self._columns.items():
+            start = f"the numbers in {self._header.names[place]!r} are read as text, because"
+            other_mark = Kind.COMMA if self._readings[place][1] == "." else Kind.POINT
             if column.has_stray_text:
                 line, cell = column.seen[Kind.TEXT]
-                warnings.warn(
-                    f"{path}: the numbers in {header.names[place]!r} are read as text, "
-                    f"because line {line} has {cell!r:.60}",
-                    RuntimeWarning,
-                    stacklevel=1,
-                )
+                yield f"{start} line {line} has {cell!r:.60}"
+            elif column.is_numeric and other_mark in column.seen:
+                line, cell = column.seen[other_mark]
+                yield f"{start} line {line} has {cell!r}; {_GIVE_MARK}"
+        line, cell = self._text_id
+        if _REWRITTEN.fullmatch(cell):
+            yield f"the ids are read as text: a spreadsheet may have made {cell!r} in line {line}"
 
     def cut(self, file: TextIO) -> Iterator[RawBlock[Cells]]:
         return in_blocks(file, self._cells(file))
 
     def parse(self, lines: list[int], rows: list[Cells]) -> Block:
-        if self._last_line and self._unclear and (line := min(self._unclear)) <= lines[-1]:
+        if self.last_line and self._unclear and (line := min(self._unclear)) <= lines[-1]:
             raise InvalidInputError(
                 f"line {line}: {self._unclear[line]} may have a decimal mark or a thousands "
-                "separator; give the decimal mark with decimal (--decimal)"
+                f"separator; {_GIVE_MARK}"
             )
+        if self._header.separator == "\t":
+            self._refuse_hidden_rows(lines, rows)
         vectors: Array | list[Array]
         if self._vector_place is None:
             vectors = by_line(lines, map(self._components_of, rows, repeat(self._component_mark)))
             total = self._total + sum(vector.item(0) for vector in vectors)
-            if lines[-1] == self._last_line:
+            if lines[-1] == self.last_line:
                 _refuse_totals(lines[-1], rows[-1], vectors[-1].item(0), total)
             self._total = total
         else:
@@ -102,7 +124,7 @@ class _Table:
         names = self._header.names
         # Columns without a name, as a trailing separator makes, may be left out.
         needed = max(place for place, name in enumerate(names) if name != f"Unnamed: {place}") + 1
-        for line, cells in read_cells(file, self._header.separator, self._header.line):
+        for line, cells in self._read_cells(file, self._header.separator, self._header.line):
             if len(cells) != len(names):
                 if len(cells) < needed or any(map(str.strip, cells[len(names) :])):
                     raise InvalidInputError(
@@ -111,6 +133,23 @@ class _Table:
                     )
                 cells.extend([""] * (len(names) - len(cells)))
             yield line, cells
+
+    def _refuse_hidden_rows(self, lines: Sequence[int], rows: Sequence[Cells]) -> None:
+        """In a TSV file without quoting, two stray quotes make one cell of the rows between."""
+        for line, cells in zip(lines, rows, strict=True):
+            texts = "\t".join(cells).split("\n")
+            if len(texts) > 1 and (count := sum(map(self._looks_like_row, texts))) > 1:
+                raise InvalidInputError(
+                    f"line {line}: a quote joins {count} lines that look like rows; "
+                    "quote its cell, and double the cell's own quotes"
+                )
+
+    def _looks_like_row(self, text: str) -> bool:
+        if len(cells := text.split("\t")) != len(self._header.names):
+            return False
+        if self._vector_place is None:
+            return all(classify(cells[place].strip() or "-") in NUMBERS for place in self._parts)
+        return looks_like_vector(cells[self._vector_place])
 
     def _survey_file(self, path: Path) -> int:
         lines = [0]
@@ -125,7 +164,9 @@ class _Table:
             column.extend(lines, _column(rows, place))
         if self._int_ids and self._id_place is not None:
             ids = _column(rows, self._id_place)
-            self._int_ids = are_usual_numbers(ids, [Kind.INT]) or all(map(_is_int_id, ids))
+            if not are_usual_numbers(ids, [Kind.INT]) and not all(map(_is_int_id, ids)):
+                texts = (pair for pair in zip(lines, ids, strict=True) if not _is_int_id(pair[1]))
+                self._int_ids, self._text_id = False, next(texts)
         for line, cells in zip(lines, rows, strict=True):
             if not self._parts or self._components.marks:
                 break
@@ -137,16 +178,18 @@ class _Table:
         """The decimal mark: as given, or else as the column or the rest of the file shows it."""
         if self._choices.decimal:
             return self._choices.decimal
-        if self._header.separator == ",":
-            return next(iter(self._components.marks), ".")
-        if column.marks or Kind.EITHER not in column.seen or not column.is_numeric:
-            return next(iter(column.marks), ".")
+        separator = self._header.separator
+        # Between commas, 1,5 in a column of metadata may as well be a list.
+        shown = self._components.marks if separator == "," else column.marks
+        is_open = Kind.EITHER in column.seen and column.is_numeric and not column.marks
+        if not is_open or (separator == "," and shown[:1] == [","]):
+            return next(iter(shown), ".")
         numeric = [c for c in (self._components, *self._columns.values()) if c.is_numeric]
         marks = {mark for other in numeric for mark in other.marks}
         line, cell = column.seen[Kind.EITHER]
-        if not marks and self._header.separator != ";" and "." in cell:
+        if "," not in marks and (separator == "," or (separator != ";" and "." in cell)):
             return "."
-        if len(marks) != 1:
+        if len(marks) != 1 or separator == ",":
             self._unclear.setdefault(line, cell)
             return "."
         return marks.pop()

@@ -102,6 +102,8 @@ def _shape(values: list[Any], types: set[type], exact: bool) -> Shape:
         elif kind is dict:
             keys = alike[0].keys()
             is_even = keys and all(map(keys.__eq__, map(dict.keys, alike)))
+            # A reader takes a struct's null for a missing key.
+            is_even = is_even and not (exact and any(None in value.values() for value in alike))
             own = {key: shape_of(map(itemgetter(key), alike)) for key in keys} if is_even else MIXED
         elif kind is int and max(alike) > _LARGEST_INT:
             own = MIXED

@@ -56,7 +56,7 @@ def _after_spaces(data: Bytes, at: int) -> int:
 def _digits(data: Bytes, at: int, number: int) -> tuple[int, int]:
     """Where they end, and `number` with them appended. It stops early at too many."""
     while _ZERO <= data[at] <= _NINE and number < _TOO_MANY_DIGITS // 10:
-        number = 10 * number + (np.int64(data[at]) - _ZERO)
+        number = 10 * number + (data[at] - _ZERO)
         at += 1
     return at, number
 
@@ -85,7 +85,7 @@ def _quotient(number: int, power: np.float64) -> np.float64:
 def _read_number(data: Bytes, at: int, powers: Doubles, into: Doubles) -> int:
     """Returns where it stopped reading."""
     is_negative = data[at] == _MINUS
-    first = at + np.int64(is_negative)
+    first = at + int(is_negative)
     point, number = _digits(data, first, 0)
     if point == first or (data[first] == _ZERO and point > first + 1):
         return _REFUSED
@@ -99,14 +99,14 @@ def _read_number(data: Bytes, at: int, powers: Doubles, into: Doubles) -> int:
         return _REFUSED
     if data[at] == _LOWER_E or data[at] == _UPPER_E:
         sign = data[at + 1]
-        first = at + 1 + np.int64(sign == _MINUS or sign == _PLUS)  # noqa: SIM109
+        first = at + 1 + int(sign == _MINUS or sign == _PLUS)  # noqa: SIM109
         at, exponent = _digits(data, first, 0)
         if at == first:
             return _REFUSED
         places += exponent if sign == _MINUS else -exponent
     if not 0 <= places <= _MOST_PLACES:
         return _REFUSED
-    into[0] = _quotient(number, powers[places]) * (1 - 2 * np.int64(is_negative))
+    into[0] = _quotient(number, powers[places]) * (1 - 2 * int(is_negative))
     return at
 
 

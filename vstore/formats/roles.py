@@ -18,8 +18,9 @@ NESTED: Final = "metadata"
 
 _NESTED_NAMES: Final = (NESTED, NESTED.title(), NESTED.upper())
 _ID_NAMES: Final = (ID, "_id", "ids", "uuid")
-# What pandas calls an index that has no name.
-INDEX_NAMES: Final = ("__index_level_0__", "Unnamed: 0")
+# What pandas calls an index that has no name, and its further levels or copies.
+_INDEX_NAMES: Final = ("__index_level_0__", "Unnamed: 0")
+is_index_name: Final = re.compile(r"__index_level_\d+__|Unnamed: 0(\.\d+)?").fullmatch
 _VECTOR_NAMES: Final = frozenset(
     {VECTOR, "vectors", "vec", "embedding", "embeddings", "emb", "values"}
 )
@@ -38,22 +39,31 @@ def find_roles(
     names: Sequence[str], vectors: Collection[str], numbers: Collection[str], choices: Choices
 ) -> Roles:
     """`vectors` and `numbers` name the columns that are seen to hold those."""
-    for name, count in Counter(names).items():
-        if count > 1:
-            raise InvalidInputError(f"expected distinct column names; got {name!r} {count} times")
+    require_distinct(names)
     id = find_id(names, choices.id_column)
+    if choices.sure_ids and choices.id_column is None and id in _INDEX_NAMES and id in numbers:
+        raise InvalidInputError(
+            "expected a column named id; got an unnamed index, which may be only each row's place "
+            f"in a data frame. Name a column, or {id!r}, with id_column (--id-column)"
+        )
     others = [name for name in names if name != id]
     vector = chosen_vector(others, choices.vector_column) or _find_vector(others, vectors, numbers)
     taken = {vector} if isinstance(vector, str) else set(vector)
     # Beside real ids, a numeric index is only the row's place in a data frame.
-    taken.update(name for name in INDEX_NAMES if name in numbers)
+    taken.update(filter(is_index_name, numbers))
     return Roles(id, vector, tuple(name for name in others if name not in taken))
+
+
+def require_distinct(names: Sequence[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InvalidInputError(f"expected distinct column names; got {name!r} {count} times")
 
 
 def find_id(names: Sequence[str], chosen: str | None) -> str | None:
     if chosen is not None:
         return _named(names, chosen) or _refuse_unknown(names, chosen)
-    return next(filter(None, (_named(names, name) for name in _ID_NAMES + INDEX_NAMES)), None)
+    return next(filter(None, (_named(names, name) for name in _ID_NAMES + _INDEX_NAMES)), None)
 
 
 def chosen_vector(
@@ -77,7 +87,7 @@ def is_vector_name(name: str) -> bool:
 
 def has_role(name: str) -> bool:
     """Whether a reader could take a column of this name for more than a metadata key."""
-    special = _folded(name) in (ID, NESTED) or name in INDEX_NAMES
+    special = _folded(name) in (ID, NESTED) or bool(is_index_name(name))
     return special or is_vector_name(name) or name.isdigit()
 
 
