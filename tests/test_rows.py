@@ -198,3 +198,42 @@ def test_bad_metadata_far_into_a_write_is_named_and_changes_nothing(store):
     metadata[9000] = None
     store.upsert(range(10_000), np.ones((10_000, 3)), metadata)
     assert [record.metadata for record in store.scan()] == [each or {} for each in metadata]
+
+
+def test_a_set_of_ids_is_not_paired_with_vectors(store):
+    store.add(dict.fromkeys("ab").keys(), ONES)
+    for write in (store.add, store.upsert, lambda ids, rows: store.update(ids, vectors=rows)):
+        with pytest.raises(vstore.InvalidInputError, match="got a set"):
+            write({"a", "b"}, ONES)
+    assert (store.update({"a", "b"}, set={"n": 1}), store.delete({"a", "b"})) == (2, 2)
+
+
+@pytest.mark.parametrize(
+    ("ids", "test"),
+    [([1, 2], {"$ne": "1"}), ([1, 2], {"$prefix": "1"}), (["1", "2"], {"$not": {"$gt": 1}})],
+)
+def test_a_filter_on_the_other_kind_of_id_is_refused(store, ids, test):
+    store.add(ids, ONES)
+    for named in (None, ids):
+        with pytest.raises(vstore.InvalidInputError, match="ids are of type"):
+            store.delete(named, where={"$or": [{"$id": test}, {"n": 1}]})
+    assert len(store) == 2
+
+
+def test_an_update_refuses_a_path_into_a_nested_value(store):
+    rows = [{"a.b": 0}, {"a": {"b": 1}}]
+    store.add([1, 2], ONES, rows)
+    for edit in ({"set": {"a.b": 2}}, {"unset": "a.b"}):
+        with pytest.raises(vstore.InvalidInputError, match="top-level"):
+            store.update([1, 2], **edit)
+    assert [record.metadata for record in store.scan()] == rows
+
+
+def test_a_filter_takes_its_values_from_a_series_or_a_dict(store):
+    pandas = pytest.importorskip("pandas")
+    store.add([1, 2], ONES, [{"a": "x"}, {"a": "y"}])
+    table = pandas.DataFrame({"a": ["x", "x", "z"]}, index=[5, 6, 7])
+    for values in (table["a"], table["a"].unique(), {"y": "x"}.values()):
+        assert [record.id for record in store.scan({"a": {"$in": values}})] == [1]
+    with pytest.raises(vstore.InvalidInputError, match="expected a list"):
+        store.count({"a": {"$in": table}})

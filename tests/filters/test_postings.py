@@ -86,6 +86,8 @@ def random_write(rng, store, model, make_id):
             model[id] = fields
     elif call == "update":
         changes = random_metadata(rng)
+        if any(isinstance(model.get(id, {}).get("a"), dict | list) for id in ids):
+            changes.pop("a.b", None)  # It would be refused as a path.
         store.update(ids, set=changes)
         model.update({id: model[id] | changes for id in ids if id in model})
     else:
@@ -104,9 +106,14 @@ def test_postings_agree_with_the_plain_evaluator(tmp_path, monkeypatch, seed):
         for _ in range(20):
             random_write(rng, store, model, make_id)
             stored = list(values_in([*model.values()]))[1:] or [None]
-            for _ in range(40):
+            for _ in range(50):
                 where = random_filter(rng, stored)
-                matches = compile_filter(where).matches
+                compiled = compile_filter(where)
+                if model and {int, str} - {make_id} <= compiled.id_types:
+                    with pytest.raises(vstore.InvalidInputError, match="ids are of type"):
+                        reader.count(where)
+                    continue
+                matches = compiled.matches
                 expected = [id for id, fields in model.items() if matches(id, fields)]
                 assert reader.count(where) == len(expected), where
                 assert [record.id for record in reader.scan(where)] == expected, where

@@ -56,7 +56,9 @@ def check_ids(ids: Any) -> Ids:
     return _check_each(array.tolist() if array.dtype.kind not in "mM" else list(array))
 
 
-def check_distinct_ids(ids: Any) -> Ids:
+def check_distinct_ids(ids: Any, has_vectors: bool = True) -> Ids:
+    if has_vectors and isinstance(ids, set | frozenset):
+        raise InvalidInputError("ids that go with vectors need an order, as in a list; got a set")
     checked = check_ids(ids)
     if len(checked) > 1:
         keys = np.sort(checked.keys)

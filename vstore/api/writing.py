@@ -67,7 +67,7 @@ class Writer(Getter):
 
         Touches the rows that are among `ids` and match `where`, and returns their number.
         """
-        checked, compiled = check_targets("update", ids, where)
+        checked, compiled = check_targets("update", ids, where, vectors)
         if set is None and unset is None and vectors is None:
             raise InvalidInputError("update needs set, unset or vectors; got none of them")
         edit = check_edit(set, unset)
@@ -106,8 +106,10 @@ class Transaction(Writer):
         self._writing = lambda: nullcontext(draft)
 
 
-def check_targets(call: str, ids: object, where: Where) -> tuple[Ids | None, Filter | None]:
+def check_targets(
+    call: str, ids: object, where: Where, vectors: object = None
+) -> tuple[Ids | None, Filter | None]:
     compiled = check_filter(where)
     if ids is None and compiled is None:
         raise InvalidInputError(f"{call} needs ids or a filter that is not empty; got neither")
-    return None if ids is None else check_distinct_ids(ids), compiled
+    return None if ids is None else check_distinct_ids(ids, vectors is not None), compiled

@@ -11,7 +11,7 @@ from vstore.engine.changes import Change, Ids
 from vstore.engine.draft import Draft
 from vstore.engine.selection import matching, matching_rows
 from vstore.engine.snapshot import Snapshot
-from vstore.errors import DuplicateIdError
+from vstore.errors import DuplicateIdError, InvalidInputError
 from vstore.filters import Filter
 from vstore.metadata import encode_metadata, pack_rows
 from vstore.vectors import Array
@@ -27,9 +27,12 @@ class MetadataEdit:
     def applied_to(self, snapshot: Snapshot, rows: Array) -> list[bytes]:
         """Each row's new metadata, encoded."""
         encoded: list[bytes] = []
+        dotted = [key for key in (*self.values, *self.removed) if "." in key]
         for page in gathering.pages_of(snapshot, rows):
             dicts = list(gathering.metadata_at(snapshot, page))
             for metadata in dicts:
+                for key in dotted:
+                    _refuse_path(metadata, key)
                 metadata.update(self.values)
                 for key in self.removed:
                     metadata.pop(key, None)
@@ -39,6 +42,16 @@ class MetadataEdit:
                 for id, metadata in zip(gathering.ids_at(snapshot, page), dicts, strict=True)
             ]
         return encoded
+
+
+def _refuse_path(metadata: Mapping[str, Any], key: str) -> None:
+    """Filters would find a new top-level key by the same path, as if the nested one had changed."""
+    top = key.partition(".")[0]
+    if key not in metadata and isinstance(metadata.get(top), dict | list):
+        raise InvalidInputError(
+            f"update changes only top-level keys; got {key!r}, a path into a row's {top!r}. "
+            f"Set the whole of {top!r} instead"
+        )
 
 
 def insert(

@@ -88,6 +88,7 @@ class Selection:
 def select(snapshot: Snapshot, where: Filter) -> Selection:
     selection = snapshot.selections.get(where)
     if selection is None:
+        _require_id_kinds(snapshot, where)
         segments = segments_of(snapshot)
         if segments.rows_listed > _MOST_LISTED_PER_ROW * snapshot.rows:
             segments.rows_listed = 0
@@ -107,8 +108,17 @@ def matching_rows(snapshot: Snapshot, where: Filter | None) -> Array:
 
 def matching(snapshot: Snapshot, where: Filter, rows: Array) -> Array:
     """Whether each row matches. It decodes them, which suits a write that has named its rows."""
+    _require_id_kinds(snapshot, where)
     passed: list[bool] = []
     for page in gathering.pages_of(snapshot, rows):
         ids, metadata = gathering.ids_at(snapshot, page), gathering.metadata_at(snapshot, page)
         passed += map(where.matches, ids, metadata)
     return np.array(passed, bool)
+
+
+def _require_id_kinds(snapshot: Snapshot, where: Filter) -> None:
+    """An id of the other kind would equal none, so a delete by `$ne` would spare no row."""
+    if int in where.id_types:
+        snapshot.require_id_kind("int")
+    if str in where.id_types:
+        snapshot.require_id_kind("str")

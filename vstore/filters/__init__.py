@@ -7,7 +7,7 @@ import msgpack
 
 from vstore.filters.evaluator import RowTest, row_test
 from vstore.filters.parser import parse_filter
-from vstore.filters.tree import And, Node
+from vstore.filters.tree import And, Node, id_types
 
 __all__ = ["Filter", "compile_filter"]
 
@@ -20,6 +20,7 @@ class Filter:
     def __init__(self, tree: Node) -> None:
         self.tree = tree
         self.matches_all = type(tree) is And and not tree.children
+        self.id_types = frozenset(id_types(tree))
 
     @property
     def key(self) -> Hashable:

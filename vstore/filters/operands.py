@@ -1,7 +1,7 @@
 """Checks a filter's operands, and copies them into plain Python values."""
 
 import reprlib
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set, ValuesView
 from datetime import UTC, datetime
 from typing import Any, Final
 
@@ -25,8 +25,8 @@ def check_depth(place: str, depth: int) -> None:
 
 
 def items_of(operand: object, place: str) -> list[Any]:
-    """The items of a list, tuple, range, set or array."""
-    if not (_is_list(operand) or isinstance(operand, Set)):
+    """The items of a list, tuple, range, set, array, Series, or a dict's keys or values."""
+    if not (_is_list(operand) or isinstance(operand, Set | ValuesView) or _is_series(operand)):
         raise refusal(place, "a list", operand)
     return list(operand)  # type: ignore[call-overload, no-any-return]
 
@@ -61,6 +61,10 @@ def _is_list(operand: object) -> bool:
     if isinstance(operand, np.ndarray):
         return operand.ndim > 0
     return isinstance(operand, Sequence) and not isinstance(operand, str | _BYTES)
+
+
+def _is_series(operand: Any) -> bool:
+    return hasattr(operand, "__array__") and np.ndim(operand) == 1
 
 
 def _plain_scalar(operand: object, place: str) -> Any:

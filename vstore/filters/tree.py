@@ -4,7 +4,7 @@ They are msgspec structs, which are made and hashed far sooner than dataclasses.
 `$eq`, `$ne`, `$nin` and `$all` have no node of their own: they are spelt with `OneOf`.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from datetime import datetime
 from typing import Final, Literal, TypeAlias
 
@@ -75,3 +75,16 @@ def combine(junction: type[And] | type[Or], nodes: list[Node]) -> Node:
         else:
             children.add(node)
     return children.pop() if len(children) == 1 else junction(frozenset(children))
+
+
+def id_types(node: Node) -> Iterable[type]:
+    """The types of the values that it compares ids with."""
+    if isinstance(node, Not):
+        return id_types(node.child)
+    if isinstance(node, (And, Or)):
+        return [kind for child in node.children for kind in id_types(child)]
+    if node.path or isinstance(node, Exists):
+        return ()
+    if isinstance(node, OneOf):
+        return map(type, node.keys)
+    return [type(node.bound) if isinstance(node, Compare) else str]

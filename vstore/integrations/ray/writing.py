@@ -79,7 +79,7 @@ class ShardedWriter:
         vectors: ArrayLike | None = None,
     ) -> int:
         """`Store.update`."""
-        checked, compiled = check_targets("update", ids, where)
+        checked, compiled = check_targets("update", ids, where, vectors)
         if set is None and unset is None and vectors is None:
             raise InvalidInputError("update needs set, unset or vectors; got none of them")
         if vectors is not None and checked is None:
