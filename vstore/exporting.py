@@ -4,7 +4,6 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
@@ -19,6 +18,7 @@ from vstore.engine.listing import matching_pages, next_rows
 from vstore.engine.snapshot import Snapshot
 from vstore.errors import InvalidInputError
 from vstore.formats.batches import Contents, Page, Settings
+from vstore.kernels.workers import Pool
 from vstore.progress import ProgressOption, check_progress
 from vstore.storage import files
 from vstore.storage.replacing import replacing
@@ -86,7 +86,7 @@ def _syncing(draft: Path) -> Iterator[None]:
                 files.sync(str(draft))
                 synced = size
 
-    with ThreadPoolExecutor(1, "vstore-sync") as behind:
+    with Pool(1, "vstore-sync") as behind:
         syncing = behind.submit(sync)
         try:
             yield

@@ -3,7 +3,6 @@
 import os
 from collections import UserList, deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -11,6 +10,7 @@ from typing import Any, Final, NamedTuple
 
 from vstore.errors import InvalidInputError
 from vstore.formats.json_values import from_json, to_json
+from vstore.kernels.workers import Pool
 from vstore.metadata import Packed
 from vstore.vectors import Array
 
@@ -123,7 +123,7 @@ def read_ahead(
     batches: Generator[Batch, None, None], most: int = 1
 ) -> Generator[Batch, None, None]:
     """Reads the next batches on a thread while the caller writes this one."""
-    with closing(batches), ThreadPoolExecutor(1, "vstore-reader") as reader:
+    with closing(batches), Pool(1, "vstore-reader") as reader:
         coming = deque(reader.submit(next, batches, None) for _ in range(most))
         while batch := coming.popleft().result():
             coming.append(reader.submit(next, batches, None))

@@ -1,7 +1,6 @@
 """Writes Parquet, through pyarrow. The store's settings travel in the schema's metadata."""
 
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any, Final
@@ -18,6 +17,7 @@ from vstore.formats.batches import (
 from vstore.formats.fields import FieldPlanner, Fields
 from vstore.formats.parquet_reading import SETTINGS_KEY
 from vstore.formats.roles import ID, VECTOR
+from vstore.kernels.workers import Pool
 
 _VALUES_PER_WRITE: Final = 1 << 16
 
@@ -63,7 +63,7 @@ def _write(path: Path, fields: Fields, tables: Iterable[Any]) -> None:
     }
     with (
         parquet.ParquetWriter(path, first.schema, **options) as writer,
-        ThreadPoolExecutor(1, "vstore-writer") as behind,
+        Pool(1, "vstore-writer") as behind,
     ):
         # Each group is written while the next is made. A short one is the last.
         writing = None

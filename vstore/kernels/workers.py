@@ -5,7 +5,7 @@ import itertools
 import os
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,10 +21,31 @@ def available_cores() -> int:
     return os.cpu_count() or 1
 
 
+class _Deferred(Future[Any]):
+    def __init__(self, job: Callable[[], Any]) -> None:
+        super().__init__()
+        self._job = job
+
+    def result(self, timeout: float | None = None) -> Any:
+        return self._job()
+
+
+class Pool(ThreadPoolExecutor):
+    """Still takes jobs once the main thread has ended, as in `atexit`: `result` then runs them."""
+
+    def submit(self, job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        try:
+            return super().submit(job, *args, **kwargs)
+        except RuntimeError as error:
+            if "interpreter shutdown" not in str(error):
+                raise
+            return _Deferred(functools.partial(job, *args, **kwargs))
+
+
 @functools.cache
-def _pool() -> ThreadPoolExecutor:
+def _pool() -> Pool:
     # Threads start on demand, so the ceiling costs nothing.
-    return ThreadPoolExecutor(_MAX_POOL_THREADS, "vstore")
+    return Pool(_MAX_POOL_THREADS, "vstore")
 
 
 os.register_at_fork(after_in_child=_pool.cache_clear)
@@ -76,7 +97,8 @@ class Workers:
         try:
             drain(phase)
         finally:
-            if others:
+            # One that has not begun would find nothing left to do.
+            if others := [other for other in others if not other.cancel()]:
                 wait(others)
         for other in others:
             other.result()
