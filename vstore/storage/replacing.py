@@ -1,6 +1,5 @@
 """Writes a user's file so that it appears whole or not at all."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,14 +9,20 @@ from vstore.storage import files
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A draft of the same name, which takes the place of `path` if the block succeeds."""
+    """An empty draft with the same suffix, which replaces `path` if the block succeeds."""
     with files.storage_errors("write", str(path)):
         target = path.resolve()
-        with tempfile.TemporaryDirectory(prefix=".vstore-draft-", dir=target.parent) as scratch:
-            draft = Path(scratch, path.name)
+        draft = target.with_name(".vstore-draft-" + files.unique_name(path.suffix))
+        mode = target.stat().st_mode if target.is_file() else None
+        # No more readable than the file that it replaces, even while it is written.
+        draft.touch(0o666 if mode is None else 0o600, exist_ok=False)
+        try:
             yield draft
-            if target.is_file():
-                draft.chmod(target.stat().st_mode)
+            if mode is not None:
+                draft.chmod(mode)
             files.sync(str(draft))
             draft.replace(target)
+        except BaseException:
+            draft.unlink(missing_ok=True)
+            raise
         files.sync(str(target.parent))
