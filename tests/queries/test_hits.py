@@ -24,3 +24,13 @@ def test_hits_show_filed_revised_and_recent_rows(tmp_path, id_of):
             assert [(hit.id, hit.distance, hit.metadata) for hit in hits[part]] == expected[part]
         hit = hits[8]
         assert hit.metadata is hit.metadata
+
+
+def test_changing_an_array_leaves_the_hits_as_they_were(tmp_path):
+    with vstore.open(tmp_path, dim=1) as store:
+        store.add([9, 5], [[1], [2]], [{"text": "a"}, {"text": "a b"}])
+        hits, batch, scored = store.search([0]), store.search_many([[0]]), store.search_text("a")
+        for array in (hits.ids, batch.ids, scored.scores):
+            array.sort()
+        assert [hit.id for hit in hits] == batch[0].ids.tolist() == [9, 5]
+        assert scored[0].score > scored[1].score

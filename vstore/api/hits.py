@@ -75,6 +75,9 @@ class Hit(msgspec.Struct, eq=False):
         shown = "".join(f"{name}={m:.6g}, " for name, m in measures.items() if m is not None)
         return f"Hit(id={self.id!r}, {shown}metadata={self.metadata!r})"
 
+    # Else the library rich would print the private fields.
+    __rich_repr__ = None  # type: ignore[assignment]
+
 
 def _string_ids(found: Array, snapshot: Snapshot) -> Array:
     rows = rows_of(found)
@@ -97,7 +100,7 @@ class Hits(TabularHits, Sequence[Hit]):
     def ids(self) -> Array:
         """int64, or `str` objects."""
         if not self._snapshot.has_names:
-            return self._found[0]  # type: ignore[no-any-return]
+            return self._found[0].copy()  # type: ignore[no-any-return]
         if (count := self._found.shape[1]) <= _FEW_HITS:
             return np.fromiter(self._columns()[0], object, count)
         return _string_ids(self._found, self._snapshot)
@@ -145,14 +148,18 @@ class Hits(TabularHits, Sequence[Hit]):
 class ScoredHits(Hits):
     """The hits of a text or hybrid search, with the array `scores`, highest first."""
 
-    __slots__ = ("_measured", "scores")
+    __slots__ = ("_measured", "_scores")
 
     def __init__(
         self, found: Array, plan: str, snapshot: Snapshot, scores: Array, measured: bool
     ) -> None:
         super().__init__(found, plan, snapshot)
-        self.scores = scores
+        self._scores = scores
         self._measured = measured
+
+    @property
+    def scores(self) -> Array:
+        return self._scores.copy()
 
     @property
     def distances(self) -> Array:
@@ -163,11 +170,11 @@ class ScoredHits(Hits):
         ids, distances, rows, metadata = self._columns()
         distances = distances if self._measured else repeat(None)
         return map(
-            Hit, ids, distances, self.scores.tolist(), rows, metadata, repeat(self._snapshot)
+            Hit, ids, distances, self._scores.tolist(), rows, metadata, repeat(self._snapshot)
         )
 
     def _slice(self, places: slice) -> Hits:
-        found, scores = self._found[:, places], self.scores[places]
+        found, scores = self._found[:, places], self._scores[places]
         return ScoredHits(found, self.plan, self._snapshot, scores, self._measured)
 
 
@@ -192,7 +199,7 @@ class BatchHits(TabularBatch, Sequence[Hits]):
             return [hits.ids for hits in self]
         if self._snapshot.has_names:
             return _string_ids(self._found, self._snapshot)
-        return ids_of(self._found)
+        return ids_of(self._found).copy()
 
     @property
     def distances(self) -> Any:
