@@ -29,6 +29,8 @@ def test_count_and_delete(run, filled):
     assert json.loads(run("delete", filled, "--where", '{"third": 0}', "--json")) == {"rows": 99}
     run("delete", filled, status=2)
     run("delete", filled, "--where", "{}", status=1)
+    twice = '{"third": {"$gt": 1}, "third": {"$lt": 9}}'
+    assert "'third' stands 2 times" in run("delete", filled, "--where", twice, status=2)
     assert run("count", filled) == "199\n"
 
 

@@ -1,5 +1,7 @@
 """The arguments that several commands share."""
 
+import json
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -16,12 +18,23 @@ def parse_object(_ctx: click.Context, _option: click.Parameter, text: str | None
     if text is None:
         return None
     try:
+        json.loads(text, object_pairs_hook=_refuse_repeats)
         value = from_json(text)
     except (ValueError, RecursionError) as error:
         raise click.BadParameter(f"expected JSON, with double quotes: {error}") from error
     if not isinstance(value, dict):
         raise click.BadParameter('expected a JSON object, such as {"year": 2020}')
     return value
+
+
+def _refuse_repeats(pairs: list[tuple[str, object]]) -> None:
+    """JSON keeps only the last, so a filter would lose a condition."""
+    for key, count in Counter(key for key, _ in pairs).items():
+        if count > 1:
+            raise click.BadParameter(
+                f"the key {key!r} stands {count} times in one object; "
+                'give it once, as in {"year": {"$gt": 2000, "$lt": 2010}}'
+            )
 
 
 store_argument = click.argument("path", metavar="STORE", type=ANY_PATH)
