@@ -82,7 +82,7 @@ def _syncing(draft: Path) -> Iterator[None]:
     def sync() -> None:
         synced = 0
         while not written.wait(_SYNC_SECONDS):
-            if draft.exists() and (size := draft.stat().st_size) > synced + _SYNC_BYTES:
+            if (size := draft.stat().st_size) > synced + _SYNC_BYTES:
                 files.sync(str(draft))
                 synced = size
 
@@ -102,7 +102,7 @@ def _page(snapshot: Snapshot, rows: Array) -> Page:
 
 
 def has_text_ids(view: View) -> bool:
-    return any(isinstance(record.id, str) for record in view.scan(limit=1))
+    return view._current().has_names
 
 
 def check_file(file: object) -> Path:

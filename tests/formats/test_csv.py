@@ -89,13 +89,17 @@ def test_a_bare_matrix_has_no_header(load, separator):
         (["2024-01-02", "01/02/2024"], ["2024-01-02", "01/02/2024"]),
         (["2024-01-02 01:00:00+01:00", ""], [datetime(2024, 1, 2, tzinfo=UTC), None]),
         (["'Tis", "['a' 'b']"], ["'Tis", "['a' 'b']"]),
+        (["[5in x 3in]", "['\\d']"], ["[5in x 3in]", "['\\d']"]),
+        (["{1: 2}", "[{3}]"], ["{1: 2}", "[{3}]"]),
+        (["{'a': (-1e-07, None)}", "['\\n', b'x']"], [{"a": [-1e-7, None]}, ["\n", b"x"]]),
         (["['a' 'b']", "['c']"], ["['a' 'b']", "['c']"]),
     ],
 )
-def test_a_column_has_one_type(load, cells, values):
+def test_a_column_has_one_type(load, recwarn, cells, values):
     text = "vector,x\n" + "".join(f'[1],"{cell}"\n' for cell in cells)
     found = [metadata.get("x") for _, _, metadata in load("a.csv", text)]
     assert [(type(value), value) for value in found] == [(type(value), value) for value in values]
+    assert not [each for each in recwarn if each.filename == "<unknown>"]  # Python's parser.
 
 
 def test_numbers_that_become_text_are_reported(load):
@@ -154,6 +158,10 @@ def test_ids_follow_the_store(tmp_path, rows_in):
         (tmp_path / name).write_text(text)
         vstore.import_file(tmp_path / "store", tmp_path / name)
     assert [id for id, _, _ in rows_in(tmp_path / "store")] == ["x", "5"]
+    with vstore.open(tmp_path / "store") as store:
+        store.delete(["x", "5"])
+    vstore.import_file(tmp_path / "store", tmp_path / "b.csv")
+    assert [id for id, _, _ in rows_in(tmp_path / "store")] == ["5"]
 
 
 @pytest.mark.parametrize(

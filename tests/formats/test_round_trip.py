@@ -107,3 +107,15 @@ def test_a_refused_export_leaves_the_old_file(tmp_path, load):
             store.export(tmp_path / "a.bvecs")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "a.bvecs"]
     assert load("a.bvecs") == [(0, [255], {})]
+
+
+def test_an_export_keeps_the_mode_of_the_file_that_it_replaces(tmp_path):
+    def note_drafts(*_):
+        modes.extend(draft.stat().st_mode & 0o777 for draft in tmp_path.glob(".vstore-draft-*"))
+
+    modes, file = [], tmp_path / "a.jsonl"
+    file.touch(0o400)
+    with vstore.open(tmp_path / "store", dim=1) as store:
+        store.add(1, [1])
+        store.export(file, progress=note_drafts)
+    assert (modes, file.stat().st_mode & 0o777) == ([0o600], 0o400)

@@ -139,6 +139,8 @@ def test_a_file_of_ann_benchmarks(tmp_path, load, rows_in):
 
     with h5py.File(tmp_path / "a.hdf5", "a") as file:
         file.attrs["distance"] = "hamming"
+        del file["test"]
+    assert read_vectors(tmp_path / "a.hdf5", queries=True).tolist() == VECTORS
     with pytest.raises(vstore.InvalidInputError, match="hamming"):
         load("a.hdf5")
     assert len(load("a.hdf5", metric="euclidean")) == 2

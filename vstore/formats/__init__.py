@@ -50,8 +50,7 @@ def read_vectors(file: str | os.PathLike[str], *, queries: bool = False) -> Arra
     with naming(path):
         if holds_only_vectors(path):
             return _MAPPERS[_suffix(path)](_regular(path)).vectors()
-        choices = Choices(vector_column="test" if queries and _suffix(path) in _HDF5 else None)
-        blocks = [batch.vectors for batch in open_source(path, choices).batches]
+        blocks = [batch.vectors for batch in open_source(path, Choices(queries=queries)).batches]
         if len({block.shape[1] for block in blocks}) != 1:
             raise InvalidInputError("expected at least one vector, and all of one dimension")
         return np.concatenate(blocks)

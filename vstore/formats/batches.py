@@ -52,6 +52,8 @@ class Choices:
     text_ids: bool = False
     # The rows may replace stored ones, so their ids must be no guess.
     sure_ids: bool = False
+    # A file that holds queries beside its rows gives the queries.
+    queries: bool = False
 
 
 @dataclass(frozen=True)

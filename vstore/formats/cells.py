@@ -9,7 +9,9 @@ from datetime import datetime
 from enum import Enum, auto
 from typing import Any, Final
 
+from vstore.errors import InvalidInputError
 from vstore.formats.json_values import from_json, to_json
+from vstore.metadata import encode_metadata
 
 
 class Kind(Enum):
@@ -57,6 +59,11 @@ _TO_POINT: Final = {
     ".": str.maketrans(_MINUS, "-", "," + _SPACES),
     ",": str.maketrans("," + _MINUS, ".-", "." + _SPACES),
 }
+# What Python prints of lists and dicts. Its parser warns about some other texts.
+_PRINTED: Final = re.compile(
+    r"(?:[][{}(),: ]|None|True|False|-?[\d.]++(?:e[-+]\d++)?(?!\w)"
+    r"""|b?'(?:[^'\\]|\\[\\'nrtxuU])*+'|b?"(?:[^"\\]|\\[\\nrtxuU])*+")*+"""
+)
 _FORMULA_STARTS: Final = tuple("=+-@\t\r\n")
 _INT64: Final = range(-(2**63), 2**63)
 
@@ -158,9 +165,10 @@ def _literal(cell: str) -> list[Any] | dict[Any, Any] | None:
         try:
             value = from_json(cell)
         except ValueError:
-            value = ast.literal_eval(cell)
+            value = ast.literal_eval(cell) if _PRINTED.fullmatch(cell) else None
             if repr(value) != cell:  # NumPy's ['a' 'b'] would become ['ab'].
                 return None
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            encode_metadata({"": value}, "")  # Refuses sets, and keys that are not text.
+    except (InvalidInputError, ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return None
     return value if isinstance(value, list | dict) else None

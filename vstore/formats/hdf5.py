@@ -24,6 +24,7 @@ from vstore.formats.batches import (
 from vstore.formats.json_values import from_json, to_json
 
 _VECTORS: Final = "train"
+_QUERIES: Final = "test"
 _SETTINGS_KEY: Final = "vstore"
 _DISTANCES: Final = {"euclidean": "euclidean", "cosine": "angular", "dot": "dot"}
 
@@ -76,11 +77,11 @@ def write_hdf5(path: Path, contents: Contents) -> None:
 def _batches(path: Path, choices: Choices) -> Generator[Batch, None, None]:
     with _reading(path) as file:
         datasets = {name: item for name, item in file.items() if isinstance(item, h5py.Dataset)}
-        name = choices.vector_column or _find_vectors(datasets)
+        name = choices.vector_column or _find_vectors(datasets, choices.queries)
         vectors = _dataset(datasets, str(name), 2)
         rows, dim = vectors.shape
         is_export = _SETTINGS_KEY in file.attrs
-        has_ids = "ids" in datasets and name != "test"
+        has_ids = "ids" in datasets and name != _QUERIES
         id_name = choices.id_column or ("ids" if has_ids else None)
         ids = None if id_name is None else _dataset(datasets, id_name, 1, rows)
         metadata = _dataset(datasets, "metadata", 1, rows) if is_export else None
@@ -97,7 +98,9 @@ def _batches(path: Path, choices: Choices) -> Generator[Batch, None, None]:
             yield batch
 
 
-def _find_vectors(datasets: dict[str, Any]) -> str:
+def _find_vectors(datasets: dict[str, Any], queries: bool) -> str:
+    if queries and _QUERIES in datasets:
+        return _QUERIES
     matrices = [name for name, dataset in datasets.items() if dataset.ndim == 2]
     return matrices[0] if len(matrices) == 1 and _VECTORS not in datasets else _VECTORS
 

@@ -72,8 +72,8 @@ def _write(path: Path, fields: Fields, tables: Iterable[Any]) -> None:
                 writing.result()
             if group.nbytes < BATCH_BYTES:
                 writer.write_table(group)
-            else:
-                writing = behind.submit(writer.write_table, group)
+                return
+            writing = behind.submit(writer.write_table, group)
         if writing:
             writing.result()
 
