@@ -136,6 +136,14 @@ def test_words_do_not_depend_on_the_version_of_unicode():
     assert ours == known if unicodedata.unidata_version == "14.0.0" else ours < known
     # Both are letters from Unicode 15 on.
     assert words_of("a\U0001e4d0b \U00031350") == [b"a", b"b", "\U00031350".encode()]
+    # From Unicode 15 on, the breve would pass this mark and join the letter.
+    assert words_of("\u0438\U00010efd\u0306") == ["\u0438".encode()]
+
+
+def test_every_character_folds_as_it_did_when_the_format_was_made():
+    """Unicode may move a character to another category. This digest is that of 14.0."""
+    words = words_of(" ".join(map(chr, range(0x20000))))
+    assert xxh3_64_intdigest(b" ".join(words)) == 0x85048B5901A8D11F
 
 
 def test_the_format_names_every_index_kind():

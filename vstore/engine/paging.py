@@ -49,7 +49,7 @@ _PAGED_KINDS: Final = ("ivf_pq", "ivf_rabitq")
 # What a search and its hits read, a row here and a row there.
 _HIT_COLUMNS: Final = ("vectors", "keys", "names", "names-ends", "metadata", "metadata-ends")
 _CACHED_SHARE: Final = 1 / 2
-# For each search, this much more of a large file is checked, which takes a third of a millisecond.
+# For each search, this much more of a large file is checked, in a fifth of a millisecond.
 CHECKED_PER_SEARCH = 4 << 20
 _MOST_CHECKED_AT_ONCE: Final = 1 << 30
 # After this many calls without a read from the disk, kernels stop asking ahead.

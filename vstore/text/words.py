@@ -6,7 +6,7 @@ character and each two neighbours are a word.
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from operator import add
 from typing import Final
 
@@ -37,18 +37,25 @@ _IGNORED: Final = re.compile(
 _SPELLINGS: Final = dict(zip("øłđħıæœй", ["o", "l", "d", "h", "i", "ae", "oe", "й"], strict=True))
 
 
-class _Folding(dict[int, str]):
-    """Each character's plain form, worked out when it is first met."""
+class _Translation(dict[int, str]):
+    """What each character becomes, worked out when it is first met."""
+
+    def __init__(self, form_of: Callable[[int], str]) -> None:
+        self._form_of = form_of
 
     def __missing__(self, code: int) -> str:
-        self[code] = _plain_form(code)
+        self[code] = self._form_of(code)
         return self[code]
+
+
+def _known_form(code: int) -> str:
+    return chr(code) if is_assigned(code) or code in _HAN_PLANES else " "
 
 
 def _plain_form(code: int) -> str:
     character = chr(code)
     if not is_assigned(code):
-        return character if code in _HAN_PLANES else " "
+        return _known_form(code)
     # A symbol ends a word, even one that spells out as letters, such as the trade mark sign.
     if unicodedata.category(character)[0] == "S":
         return " "
@@ -58,7 +65,8 @@ def _plain_form(code: int) -> str:
     return "".join(c if unicodedata.category(c)[0] in "LNM" else " " for c in plain)
 
 
-_FOLDING: Final = _Folding()
+_KNOWN: Final = _Translation(_known_form)
+_FOLDING: Final = _Translation(_plain_form)
 
 
 def _singles_and_pairs(run: re.Match[str]) -> str:
@@ -67,7 +75,10 @@ def _singles_and_pairs(run: re.Match[str]) -> str:
 
 
 def _folded(text: str) -> bytes:
-    plain = unicodedata.normalize("NFC", unicodedata.normalize("NFC", text).translate(_FOLDING))
+    if not unicodedata.is_normalized("NFC", text):
+        # A newer Python would sort the marks that only it knows among their neighbours.
+        text = unicodedata.normalize("NFC", text.translate(_KNOWN))
+    plain = unicodedata.normalize("NFC", text.translate(_FOLDING))
     return _UNSPACED.sub(_singles_and_pairs, plain).encode()
 
 
