@@ -72,6 +72,9 @@ class IndexEntry:
     # A second curve, measured on deleted rows, for queries with no row as near as `far_distance`.
     far_curve: Sequence[Any] = ()
     far_distance: float = 0
+    # Where rows come in groups, an easier curve for queries with a row within `close_distance`.
+    close_curve: Sequence[Any] = ()
+    close_distance: float = 0
 
 
 @dataclass(frozen=True)
@@ -101,7 +104,10 @@ class Manifest:
 
     def unindexed(self) -> "Manifest":
         """For indexes that may know of undone writes: each keeps its settings, but no row."""
-        emptied = {n: replace(e, rows=0, covered=0, curve=[]) for n, e in self.indexes.items()}
+        emptied = {
+            name: replace(entry, rows=0, covered=0, curve=[], close_curve=[])
+            for name, entry in self.indexes.items()
+        }
         return self.with_indexes(emptied)
 
     def index_files(self) -> list[tuple[str, ArrayFileEntry]]:
