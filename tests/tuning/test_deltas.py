@@ -1,12 +1,13 @@
 """A large index takes newer rows into a small one, which is searched together with it."""
 
+import queue
 import shutil
 
 import numpy as np
 import pytest
 
 import vstore
-from vstore.tuning import freshness
+from vstore.tuning import care, freshness
 
 DIM, BUILT = 24, 12_000
 RNG = np.random.default_rng(0)
@@ -95,6 +96,25 @@ def test_a_close_leaves_the_index_alone_until_the_delta_is_large(tmp_path):
     with vstore.open(tmp_path) as store:
         store.add(range(20_000, 27_000), ROWS[:7000] + 1)
     assert len(index_files(tmp_path) - built) == len(index_files(tmp_path)) == 1
+
+
+def test_rows_written_while_the_index_is_rewritten_do_not_wait_for_it(tmp_path, monkeypatch):
+    unindexed, follow = queue.Queue(), care.follow
+
+    def follow_after_a_write(*arguments):
+        monkeypatch.setattr(care, "follow", follow)
+        add(store, FEW, MANY)
+        entry = follow(*arguments)
+        unindexed.put(store.info().indexes["default"].newer_rows)
+        return entry
+
+    monkeypatch.setattr(freshness, "_DELTA_SHARE", 0.05)
+    monkeypatch.setattr(care, "follow", follow_after_a_write)
+    with grown(tmp_path, BUILT) as store:
+        add(store, BUILT, FEW)
+        assert unindexed.get(timeout=300) == 0
+    with vstore.open(tmp_path) as store:
+        assert recall(store.search_many(QUERIES), np.arange(MANY)) >= 0.95
 
 
 def test_making_a_delta_reads_no_older_vector(tmp_path):

@@ -1,6 +1,7 @@
 """The jobs that look after a store: a round of upkeep, compaction, and repair."""
 
 import logging
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -24,6 +25,9 @@ from vstore.tuning.departed import departed_vectors
 from vstore.tuning.following import follow, follow_in_part, make_delta
 from vstore.tuning.freshness import Due
 from vstore.vectors import Array
+
+# Between deltas, longer work goes on for this many times as long as the last took, and a moment.
+_TURNS_OF_WORK, _MOMENT_SECONDS = 3, 0.05
 
 _log = logging.getLogger(__name__)
 
@@ -65,6 +69,25 @@ def _renew_index(engine: Engine, name: str, departed: Array | None, workers: Wor
         _log.info("brought the index %r up to date", name)
 
 
+def _minding_deltas(
+    engine: Engine, find_due: Callable[[Snapshot], Due], workers: Workers
+) -> Workers:
+    """For long work, which they interrupt whenever the rows written meanwhile need a delta."""
+    next_look = 0.0
+
+    def report(phase: str, done: int, total: int) -> None:
+        nonlocal next_look
+        workers.report(phase, done, total)
+        if (start := time.monotonic()) < next_look or engine.is_in_transaction():
+            return
+        for name in find_due(engine.current()).deltas:
+            renew_delta(engine, name, workers)
+        now = time.monotonic()
+        next_look = now + _TURNS_OF_WORK * (now - start) + _MOMENT_SECONDS
+
+    return replace(workers, progress=report)
+
+
 def do_round(engine: Engine, find_due: Callable[[Snapshot], Due], workers: Workers) -> None:
     """The caller holds the maintenance lock."""
     due = find_due(engine.current())
@@ -73,7 +96,7 @@ def do_round(engine: Engine, find_due: Callable[[Snapshot], Due], workers: Worke
         renew_delta(engine, name, workers)
     if not (due.compaction or due.indexes):
         return
-    snapshot = engine.current()
+    snapshot, workers = engine.current(), _minding_deltas(engine, find_due, workers)
     departed = departed_vectors(snapshot) if snapshot.indexes else None
     if due.compaction:
         compaction.compact(engine, workers, partial(_reindex, engine.folder, workers, departed))
