@@ -67,7 +67,10 @@ class _Rehearsal:
         uploaded = self._upload() if on_device else ()
         if on_device and task.kind:
             seconds += self._timed(self._curves)
-        points = [self.point(None)] if readings.is_exact(task.kind) else list(self._tuned_points())
+        if task.kind and not readings.is_exact(task.kind):
+            points = list(self._tuned_points(task.kind))
+        else:
+            points = [self.point(None)]
         compiling = self.compiling
         return Reading(len(self.store), seconds, size, _peak_bytes(), points, compiling, *uploaded)
 
@@ -106,13 +109,13 @@ class _Rehearsal:
         recall = _goal(task, max(task.targets))
         self.store.build(kind, recall=recall, queries=queries, upkeep="manual", **task.parameters)
 
-    def _tuned_points(self) -> Iterator[Point]:
+    def _tuned_points(self, kind: str) -> Iterator[Point]:
         task, curves = self.task, self._curves()
         if task.thorough:
             # The fixed cushion stands in for the one that a build works out.
             curves = [[rung._replace(promised=rung.measured) for rung in each] for each in curves]
         curve = curves[-1]
-        rungs = (strictest_rung(curves, _goal(task, target), task.k) for target in task.targets)
+        rungs = (strictest_rung(kind, curves, _goal(task, aim), task.k) for aim in task.targets)
         nearest = min((rung.k for rung in curve), key=lambda k: abs(k - task.k), default=0)
         best = max((rung.measured for rung in curve if rung.k == nearest), default=0)
         for effort in task.efforts or [rung and rung.effort for rung in rungs]:

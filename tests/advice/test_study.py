@@ -158,3 +158,12 @@ def test_the_synthetic_corpus_is_unit_vectors_in_clusters():
     np.testing.assert_allclose(np.linalg.norm(rows, axis=1), 1, rtol=1e-5)
     mates = (rows[:100] @ rows[100:].T > 0.33).sum(axis=1)
     assert mates.mean() == pytest.approx(41_000 / 4096, rel=0.15)
+
+
+def test_a_row_that_stands_in_as_a_query_takes_its_copies_along(store, tmp_path):
+    store.add([f"copy {row}" for row in range(3000)], X[:3000])
+    question = study.Question(None, [], 10, None, False, 6000)
+    queries, rows = study._draw(store._current(), question, str(tmp_path), 1)
+    assert len(queries) > 100
+    assert len(rows) > 4000
+    assert not np.isin(queries[:, 0], X[rows % 3000, 0]).any()

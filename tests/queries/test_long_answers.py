@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import vstore
-from vstore.tuning import freshness
+from vstore.engine.long_answers import DeepeningSearcher
+from vstore.tuning import calibration, freshness
 
 ROWS, K = 48_000, 500
 
@@ -33,6 +34,26 @@ def test_hits_from_beyond_the_querys_cluster_are_found(islands, kind):
             assert np.mean([np.isin(*pair) for pair in zip(truth, ids, strict=True)]) >= 0.95
     assert store.search_many(queries, K).plan.startswith(kind)
     assert store.evaluate(queries, k=K).recall >= 0.95
+
+
+@pytest.mark.parametrize("kind", ["qgraph", "ivf_flat"])
+def test_a_large_store_measures_long_answers_and_searches_once(islands, kind, monkeypatch):
+    monkeypatch.setattr(calibration, "_ROWS_PER_LONG_HIT", 1)
+    store, queries, scores = islands
+    store.build(kind, recall=0.95)
+    order = scores.argsort(axis=1)
+
+    def recall(hits):
+        return np.mean(list(map(np.isin, hits.ids, order[:, : hits.ids.shape[1]])))
+
+    # Too few queries are measured to promise this, so it is still checked.
+    assert recall(store.search_many(queries, K, recall=0.99)) >= 0.99
+    monkeypatch.setattr(DeepeningSearcher, "many", None)
+    # The effort leaps somewhere between the ks that were measured.
+    for k in (200, 300, K, 1000):
+        hits = store.search_many(queries, k)
+        assert hits.plan.startswith(kind)
+        assert recall(hits) >= 0.95
 
 
 def test_a_delta_is_searched_as_deeply_as_its_index(tmp_path, monkeypatch):

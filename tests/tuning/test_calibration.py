@@ -1,10 +1,14 @@
+import itertools
+
 import numpy as np
 import pytest
 
 import vstore
 from vstore.engine.curves import rung_for
 from vstore.kernels.compiler import Kernel
+from vstore.kernels.workers import Workers
 from vstore.tuning import choosing
+from vstore.tuning.trial import Trial
 
 RNG = np.random.default_rng(0)
 MIXING = RNG.standard_normal((20, 48))
@@ -21,8 +25,9 @@ def store(tmp_path_factory):
         yield store
 
 
-def recall_of(batch, queries):
-    squares = np.square(VECTORS).sum(axis=1) - 2 * queries.astype(np.float64) @ VECTORS.T
+def recall_of(batch, queries, rows=VECTORS, metric="euclidean"):
+    lengths = np.square(rows).sum(axis=1) if metric == "euclidean" else 0
+    squares = lengths - 2 * queries.astype(np.float64) @ rows.T
     k = batch.ids.shape[1]
     farthest = np.partition(squares, k - 1, axis=1)[:, k - 1 : k]
     return (np.take_along_axis(squares, batch.ids, axis=1) <= farthest).mean()
@@ -229,6 +234,20 @@ def test_recall_holds_for_filtered_queries_about_deleted_clusters(tmp_path, kind
         assert "far" not in store.search_many(rows[kept[:1]], where=elsewhere).plan
 
 
+def test_a_long_query_about_deleted_clusters_keeps_its_recall_under_dot(tmp_path):
+    rng = np.random.default_rng(2)
+    topics = rng.integers(60, size=12_000)
+    rows = (rng.standard_normal((60, 32))[topics] + rng.normal(0, 0.5, (12_000, 32))).astype("f4")
+    queries, kept = 10 * rows[topics < 20][:300], rows[topics >= 20]
+    with vstore.open(tmp_path, dim=32, metric="dot") as store:
+        store.add(np.flatnonzero(topics < 20) + len(kept), rows[topics < 20])
+        store.add(range(len(kept)), kept)
+        store.build("ivf_flat", upkeep="manual")
+        store.delete(np.flatnonzero(topics < 20) + len(kept))
+        store.maintain()
+        assert recall_of(store.search_many(queries), queries, kept, "dot") >= 0.95
+
+
 def test_rows_deleted_at_random_leave_the_searches_as_they_were(tmp_path):
     with vstore.open(tmp_path, dim=48) as store:
         store.add(range(len(VECTORS)), VECTORS)
@@ -260,6 +279,59 @@ def test_copies_of_rows_do_not_flatter_the_index(tmp_path, kind, metric, copies,
         assert store.evaluate(k=1).recall < store.evaluate(UNSEEN, 1).recall + 0.03
 
 
+def loose_groups(sources, size, noise):
+    """Rows, queries from sources of their own, and queries from the stored ones."""
+    rng = np.random.default_rng(0)
+    groups = [VECTORS[:sources].repeat(size, axis=0), UNSEEN[:400], VECTORS[:400]]
+    return [each + rng.normal(0, noise, each.shape).astype("f4") for each in groups]
+
+
+@pytest.mark.parametrize(
+    ("kind", "metric", "size", "noise"),
+    [
+        ("qgraph", "euclidean", 5, 2.0),
+        ("qgraph", "dot", 10, 1.5),
+        ("ivf_rabitq", "euclidean", 20, 2.0),
+    ],
+)
+def test_recall_holds_outside_loose_groups_and_within_them(tmp_path, kind, metric, size, noise):
+    rows, strangers, members = loose_groups(20_000 // size, size, noise)
+    with vstore.open(tmp_path, dim=48, metric=metric) as store:
+        store.add(range(len(rows)), rows)
+        store.build(kind)
+    with vstore.open(tmp_path) as store:
+        for queries, k in itertools.product((strangers, members), (1, 10)):
+            hits = store.search_many(queries, k)
+            assert hits.plan.startswith(kind)
+            assert recall_of(hits, queries, rows, metric) >= 0.95
+
+
+def test_queries_within_groups_do_not_pay_for_those_outside(tmp_path):
+    rows, strangers, members = loose_groups(2000, 10, 1.5)
+    with vstore.open(tmp_path, dim=48) as store:
+        store.add(range(len(rows) - 100), rows[:-100])
+        store.build("qgraph")
+        store.add(range(len(rows) - 100, len(rows)), rows[-100:])
+        store.maintain()
+        assert np.mean(["far" in store.search(query, 1).plan for query in strangers]) > 0.98
+        assert np.mean(["far" in store.search(query, 1).plan for query in members]) < 0.1
+
+
+def test_rows_without_groups_keep_their_neighbours(store):
+    assert not len(Trial.of_rows(store._current(), 2000, 10, Workers()).copies)
+
+
+@pytest.mark.parametrize(("rows", "kind"), [(20_000, "flat"), (40_000, "qgraph")])
+def test_a_very_high_recall_gets_an_index_that_searches_use(tmp_path, rows, kind):
+    points = np.random.default_rng(0).standard_normal((rows + 300, 8)) @ MIXING[:8]
+    with vstore.open(tmp_path, dim=48) as store:
+        store.add(range(rows), points[:rows])
+        store.build(recall=0.999)
+        hits = store.search_many(points[rows:])
+    assert hits.plan.startswith(kind)
+    assert recall_of(hits, points[rows:], points[:rows]) >= 0.999
+
+
 def test_rows_with_too_many_copies_to_stand_in_leave_searches_exact(tmp_path):
     with vstore.open(tmp_path, dim=48) as store:
         store.add(range(10_000), np.tile(VECTORS[:50], (200, 1)))
@@ -279,7 +351,8 @@ def test_queries_beside_a_fixed_effort_are_refused(store):
 )
 def test_auto_races_lists_against_a_graph_on_islands(tmp_path, monkeypatch, slower, few_probes):
     rng = np.random.default_rng(3)
-    points = rng.normal(0, 5, (200, 16))[rng.integers(200, size=21_000)]
+    # Islands of a hundred rows or fewer would count as copies.
+    points = rng.normal(0, 5, (140, 16))[rng.integers(140, size=21_000)]
     timed, measure = [], choosing._seconds_to_search
 
     def handicapped(snapshot, built, recall):

@@ -20,16 +20,17 @@ from vstore.advice.readings import Reading, Task
 from vstore.advice.results import EXACT, Advice, Setting, Shortfall
 from vstore.advice.verdict import Option, Workload, judge, recommend
 from vstore.engine.snapshot import Snapshot
-from vstore.errors import VStoreError
+from vstore.errors import InvalidInputError, VStoreError
 from vstore.indexes.registry import KINDS
 from vstore.kernels.workers import Workers
+from vstore.tuning.trial import Trial
 from vstore.vectors import Array
 
 TARGETS: Final = (0.8, 0.9, 0.95, 0.99)
 BATCHES: Final = (1, 32, 256, 1024)
 SAMPLE_ROWS: Final = 100_000
 _QUERIES: Final = 1024
-_ROWS_PER_QUERY: Final = 10
+_FEWEST_TO_WITHHOLD: Final = 10
 # The small sample has one of this many of the large one's rows.
 _THINNING: Final = 4
 _THOROUGH_BUILDS: Final = 3
@@ -97,14 +98,17 @@ def _measure(task: Task, rows: int) -> Reading:
     return readings.extrapolated(task.kind, small[0], large, rows) if task.kind and small else large
 
 
-def _draw(snapshot: Snapshot, question: Question, folder: str) -> tuple[Array, Array]:
+def _draw(snapshot: Snapshot, question: Question, folder: str, threads: int) -> tuple[Array, Array]:
     """Saves the queries. Returns those that confirm, and the other rows in random order."""
     rng, given = np.random.default_rng(0), question.queries
+    if given is None and snapshot.live < _FEWEST_TO_WITHHOLD:
+        given = snapshot.vectors(checked=False).take(snapshot.live_rows()).astype(np.float32)
+    elif given is None:
+        trial = Trial.of_rows(snapshot.detached(), 2 * _QUERIES, 1, Workers(threads))
+        given, snapshot = trial.queries, trial.snapshot
+        if not len(given):
+            raise InvalidInputError("advise needs queries: the stored rows have too many copies")
     rows = rng.permutation(snapshot.live_rows())
-    if given is None:
-        held = min(2 * _QUERIES, len(rows) // _ROWS_PER_QUERY)
-        given = snapshot.vectors(checked=False).take(rows[: held or None]).astype(np.float32)
-        rows = rows[held:]
     confirming, tuning = np.split(rng.permutation(given), [min(-(-len(given) // 2), _QUERIES)])
     if len(tuning):
         np.save(os.path.join(folder, readings.TUNING_FILE), tuning)
@@ -155,7 +159,7 @@ def advise(
     batches = sorted({*BATCHES, workload.batch})
     workers.report("copying", 0, 1)
     with tempfile.TemporaryDirectory(prefix="vstore-advise-") as folder:
-        queries, rows = _draw(snapshot, question, folder)
+        queries, rows = _draw(snapshot, question, folder, workers.threads)
         is_sampled, sample = len(rows) > question.sample, rows[: question.sample]
         samples = [sample[::_THINNING], sample] if is_sampled else [sample]
         stores = [

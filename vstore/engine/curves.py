@@ -9,6 +9,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Final, NamedTuple
 
 USUAL_K: Final = 10
+# Every curve is measured up to here. Further on it may stop short, or be missing.
+LARGE_K: Final = 100
 # Keeps the logarithm of a miss rate finite.
 _LEAST_MISSED: Final = 1e-4
 
@@ -47,24 +49,27 @@ def _reaching(rungs: Iterable[Rung], recall: float) -> Rung | None:
     return None
 
 
-def largest_k(curve: Sequence[Any]) -> int:
-    return Rung._make(curve[-1]).k
+def rung_for(curve: Sequence[Any], recall: float, k: int, power: float = 1) -> Rung | None:
+    """None where the index was not measured to reach `recall` for `k` hits.
 
-
-def rung_for(curve: Sequence[Any], recall: float, k: int) -> Rung | None:
-    """None where the index was not measured to reach `recall` for `k` hits."""
+    Effort grows no faster than k to this `power`, but for a leap where k outgrows the query's
+    cluster. A rung for fewer hits than `k` is only a guess, which `engine.long_answers` checks.
+    """
     if recall >= 1:
         return None
     lower = None
     for measured_k, rungs in itertools.groupby(map(Rung._make, curve), lambda rung: rung.k):
         rung = _reaching(rungs, recall)
+        if rung is None and measured_k > LARGE_K:
+            break
         if measured_k == k:
             return rung
         if measured_k > k:
             if not (lower and rung):
                 return rung
             share = math.log(k / lower.k) / math.log(measured_k / lower.k)
-            return rung._replace(k=k, effort=math.ceil(_between(lower.effort, rung.effort, share)))
+            steady = _between(lower.effort, rung.effort, share)
+            after_leap = rung.effort * (k / measured_k) ** power
+            return rung._replace(k=k, effort=math.ceil(max(steady, after_leap)))
         lower = rung
-    # Only a guess, which `engine.long_answers` checks.
-    return lower and lower._replace(k=k, effort=math.ceil(lower.effort * k / lower.k))
+    return lower and lower._replace(effort=math.ceil(lower.effort * (k / lower.k) ** power))

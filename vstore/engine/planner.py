@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
-from vstore.engine.curves import Rung, largest_k, rung_for
+from vstore.engine.curves import Rung, rung_for
 from vstore.engine.far_queries import WarySearcher
 from vstore.engine.saved_index import SavedIndex
 from vstore.engine.segments import remember
@@ -22,6 +23,8 @@ DELTA_RECALL = 0.99
 _PROBES_POWER = 0.4
 # With fewer, twice as many often find the same hits by luck.
 _FEWEST_PROBES = 16
+# Other queries run twice for the sake of those close to a row, so these must gain this much.
+_CLOSE_GAIN = 3
 
 
 class Route(NamedTuple):
@@ -95,10 +98,15 @@ def exact_route(snapshot: Snapshot, reason: str = "") -> Route:
     return Route(searcher, note=reason and f" (exact: {reason})")
 
 
-def strictest_rung(curves: Sequence[Sequence[Any]], recall: float, k: int) -> Rung | None:
+def strictest_rung(
+    kind: str, curves: Sequence[Sequence[Any]], recall: float, k: int
+) -> Rung | None:
     """The one with the most effort, or None unless every curve reaches `recall`."""
-    rungs = [rung for curve in curves if (rung := rung_for(curve, recall, k))]
-    return max(rungs, key=lambda rung: rung.effort) if len(rungs) == len(curves) else None
+    power = _PROBES_POWER if KINDS[kind].effort == "probes" else 1
+    rungs = [rung for curve in curves if (rung := rung_for(curve, recall, k, power))]
+    if len(rungs) < len(curves):
+        return None
+    return max(rungs, key=lambda rung: rung.effort)._replace(k=min(rung.k for rung in rungs))
 
 
 def plan_route(
@@ -125,15 +133,23 @@ def plan_route(
     wanted = entry.asked_recall if recall is None else recall
     if effort is None and wanted is not None and KINDS[entry.kind].effort:
         curves = curves_of(snapshot, saved) if wanted < 1 else [[]]
-        near = _measured_route(snapshot, using, index, k, wanted, curves)
-        if not (entry.far_curve and near.effort):
-            return near
-        far = _measured_route(snapshot, using, index, k, wanted, [*curves, entry.far_curve])
-        if far.effort == near.effort or entry.far_distance == -math.inf:
-            return far
-        wary = WarySearcher(near.searcher, far.searcher, far.effort, entry.far_distance)
-        return Route(wary, near.effort)
-    return Route(_with_delta(snapshot, using, index, k, DELTA_RECALL), effort or 0)
+        route_on = partial(_measured_route, snapshot, using, index, k, wanted)
+        if entry.far_distance == -math.inf:
+            return route_on([*curves, entry.far_curve])
+        route = route_on(curves)
+        if entry.far_curve:
+            route = _wary(route, route_on([*curves, entry.far_curve]), entry.far_distance, 1)
+        if entry.close_curve and not snapshot.residence:
+            route = _wary(route_on([entry.close_curve]), route, entry.close_distance, _CLOSE_GAIN)
+        return route
+    return Route(_with_delta(snapshot, using, index, k, DELTA_RECALL)[0], effort or 0)
+
+
+def _wary(near: Route, far: Route, distance: float, least_gain: float) -> Route:
+    """`far` is for queries with no row within `distance`, or for all if `near` gains too little."""
+    if not near.effort or 0 < far.effort <= least_gain * near.effort:
+        return far
+    return Route(WarySearcher(near.searcher, far.searcher, far.effort, distance), near.effort)
 
 
 def _measured_route(
@@ -144,12 +160,12 @@ def _measured_route(
     recall: float,
     curves: Sequence[Sequence[Any]],
 ) -> Route:
-    if (rung := strictest_rung(curves, recall, k)) is None:
+    if (rung := strictest_rung(index.kind, curves, recall, k)) is None:
         return exact_route(snapshot, f"index {name!r} was not measured to reach recall {recall:g}")
-    route = Route(_with_delta(snapshot, name, index, k, recall), rung.effort)
-    cost = route.searcher.cost_at(route.effort)
-    if (measured_k := min(map(largest_k, curves))) < recall * k:
-        route = _deepening(snapshot, route, index, k, recall, k / measured_k)
+    searcher, newer = _with_delta(snapshot, name, index, k, recall)
+    route, cost = Route(searcher, rung.effort), searcher.cost_at(rung.effort)
+    if min(rung.k, (newer or rung).k) < recall * k:
+        route = _deepening(snapshot, searcher, index, k, recall, rung, newer)
         cost = route.searcher.cost_at(route.effort) + route.searcher.cost_at(2 * route.effort)
     if cost > snapshot.live:
         return exact_route(snapshot, f"quicker than index {name!r} at recall {recall:g}")
@@ -157,33 +173,41 @@ def _measured_route(
 
 
 def _deepening(
-    snapshot: Snapshot, guess: Route, index: IndexData, k: int, recall: float, growth: float
+    snapshot: Snapshot,
+    searcher: Any,
+    index: IndexData,
+    k: int,
+    recall: float,
+    guess: Rung,
+    newer_guess: Rung | None,
 ) -> Route:
-    """For a k that is `growth` times the largest that was measured, as the guessed effort is."""
     from vstore.engine.long_answers import DeepeningSearcher
 
-    most = first = _first_effort(index, guess.effort, k, growth)
-    while most < snapshot.rows and guess.searcher.cost_at(2 * most) < snapshot.live:
+    most = first = _first_effort(index, guess, k)
+    while most < snapshot.rows and searcher.cost_at(2 * most) < snapshot.live:
         most *= 2
-    share = 0.0
-    if newer_guess := getattr(guess.searcher, "newer_effort", 0):
-        share = _first_effort(guess.searcher.delta, newer_guess, k, growth) / first
-    return Route(DeepeningSearcher(guess.searcher, k, recall, most, share), first)
+    share = _first_effort(searcher.delta, newer_guess, k) / first if newer_guess else 0
+    return Route(DeepeningSearcher(searcher, k, recall, most, share), first)
 
 
-def _first_effort(index: IndexData, guess: int, k: int, growth: float) -> int:
+def _first_effort(index: IndexData, guess: Rung, k: int) -> int:
     if KINDS[index.kind].effort != "probes":
-        return guess
+        return guess.effort
     filling = k * len(index.arrays["centres"]) / index.rows
-    return math.ceil(max(guess * growth ** (_PROBES_POWER - 1), 2 * filling, _FEWEST_PROBES))
+    return math.ceil(max(guess.effort, 2 * filling, _FEWEST_PROBES))
 
 
-def _with_delta(snapshot: Snapshot, name: str, index: IndexData, k: int, recall: float) -> Any:
-    """Without a delta that reaches the recall, the newer rows are scanned, as a GPU always does."""
+def _with_delta(
+    snapshot: Snapshot, name: str, index: IndexData, k: int, recall: float
+) -> tuple[Any, Rung | None]:
+    """A searcher, and its delta's rung if that has an effort.
+
+    Without a delta that reaches the recall, the newer rows are scanned, as a GPU always does.
+    """
     saved = None if snapshot.residence else snapshot.deltas.get(name)
     if saved and (delta := saved.data()):
         if not KINDS[delta.kind].effort:
-            return tiered_searcher(snapshot, index, delta, 0)
-        if rung := rung_for(saved.entry.curve, recall, k):
-            return tiered_searcher(snapshot, index, delta, rung.effort)
-    return searcher_for(snapshot, index)
+            return tiered_searcher(snapshot, index, delta, 0), None
+        if rung := strictest_rung(delta.kind, [saved.entry.curve], recall, k):
+            return tiered_searcher(snapshot, index, delta, rung.effort), rung
+    return searcher_for(snapshot, index), None

@@ -76,9 +76,7 @@ def _replace_edges(graph: Graph, whole: Ints, hidden: Bytes, holes: Longs, count
         later = 0
         for place in range(holes[h] + 1, (source + 1) * degree):
             later += graph.edges[place] != source
-        # Copies are hidden together, and an edge for each would more than fill their one hole.
-        is_copy = hidden[min(max(whole[lost * degree], 0), graph.nodes - 1)]
-        if hidden[source] or is_copy or later < _FEWEST_LATER:
+        if hidden[source] or later < _FEWEST_LATER:
             continue
         owned = _list_ends(graph, hidden, graph.edges + source * degree, source, False, own.nodes)
         left = _list_ends(graph, hidden, whole + lost * degree, source, True, offered.nodes)

@@ -6,27 +6,31 @@ is a few of the user's queries, it alone speaks for their kind, so it needs a cu
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Final
+from typing import Any, Final, NamedTuple, TypeGuard
 
 import numpy as np
 
 from vstore.engine.changes import NO_INTS
-from vstore.engine.curves import USUAL_K, Rung
+from vstore.engine.curves import LARGE_K, USUAL_K, Rung
 from vstore.engine.snapshot import Snapshot
 from vstore.indexes.data import IndexData
 from vstore.indexes.registry import KINDS
 from vstore.kernels.workers import Workers
-from vstore.tuning.trial import Trial, sampled_rows
+from vstore.tuning.trial import ROWS_PER_SAMPLE, Trial, sampled_rows
 from vstore.vectors import Array
 
 MOST_QUERIES: Final = 2000
 # A large graph takes so long to build that more of its rows can stand in, for a thinner cushion.
 _ROWS_PER_GRAPH_QUERY: Final = 160
-_MOST_GRAPH_QUERIES: Final = 6000
+# A very high recall takes this many times the fewest queries that could promise it.
+_SPARE_QUERIES: Final = 3
+_MOST_STORED_QUERIES: Final = 6000
 # For each k, one query in this many is used: a long answer's recall varies less.
-_STRIDES: Final = {1: 1, USUAL_K: 1, 100: 5}
+_STRIDES: Final = {1: 1, USUAL_K: 1, LARGE_K: 5, 1000: 20}
+# A k past LARGE_K is measured only with this many rows for each hit: it would slow a small build.
+_ROWS_PER_LONG_HIT: Final = 200
 # Fewer of the user's queries than this can only confirm what stored rows have tuned.
 _FEWEST_TO_TUNE: Final = 200
 _CONFIRMING_SHARE: Final = 1 / 4
@@ -34,8 +38,19 @@ _CUSHION_ERRORS: Final = 3
 # A sample without a miss still leaves doubt, as if one query had lost this much.
 _UNSEEN_LOSS: Final = 0.5
 _HIGHEST_PROMISE: Final = 0.995
+# More effort could promise little more, once all the queries together have lost no more than this.
+_NEGLIGIBLE_LOSS: Final = 0.1
+# This share of the queries without copies may pass for ones that have some.
+_MISTAKEN_SHARE: Final = 0.005
 _STEP: Final = 1.4
 _PHASE: Final = "calibrating"
+
+
+class Curves(NamedTuple):
+    usual: Sequence[Rung] = ()
+    # For a query among copies, which has a row within `close_distance`.
+    close: Sequence[Rung] = ()
+    close_distance: float = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,52 +64,52 @@ class _Sample:
         """Each member's recall at rising efforts, for as long as those are quicker than a scan."""
         searcher, method = self.searcher, self.searcher.method
         members = self.members[:: _STRIDES[k] if len(self.members) > _FEWEST_TO_TUNE else 1]
+        trial = self.trial
+        if k > LARGE_K:
+            trial, members = trial.lengthened(members, k, workers), np.arange(len(members))
         recalls, effort = np.zeros(len(members)), max(method.least_effort(k), 1)
         while True:
             # A query that has found everything keeps it with more effort.
             missing = recalls < 1
             asked = members[missing]
             if len(asked):
-                found, _ = searcher.many(self.trial.queries[asked], k, effort, workers)
-                recalls[missing] = self.trial.recalls(found, asked)
+                found, _ = searcher.many(trial.queries[asked], k, effort, workers)
+                recalls[missing] = trial.recalls(found, asked)
             yield effort, recalls
             if effort >= method.most_effort or searcher.cost_at(effort) > searcher.all_rows:
                 return
             effort = min(math.ceil(effort * _STEP), method.most_effort)
 
 
-def _graph_sample_size(snapshot: Snapshot) -> int:
-    return min(max(snapshot.live // _ROWS_PER_GRAPH_QUERY, MOST_QUERIES), _MOST_GRAPH_QUERIES)
+def _suffice(queries: Array | None) -> TypeGuard[Array]:
+    return queries is not None and len(queries) >= _FEWEST_TO_TUNE
 
 
-def stored_sample(snapshot: Snapshot, queries: Array | None) -> Array:
+def _fewest_queries(recall: float) -> float:
+    """With no more than this, the cushion would put `recall` out of reach even without a miss."""
+    doubt = _CUSHION_ERRORS * _UNSEEN_LOSS + _NEGLIGIBLE_LOSS
+    return doubt / (1 - _CONFIRMING_SHARE) / (1 - recall) if recall < 1 else 0
+
+
+def _sample_size(snapshot: Snapshot, recall: float, is_graph: bool = True) -> int:
+    affordable = snapshot.live // _ROWS_PER_GRAPH_QUERY if is_graph else 0
+    needed = int(_SPARE_QUERIES * _fewest_queries(recall))
+    return min(max(MOST_QUERIES, affordable, needed), _MOST_STORED_QUERIES)
+
+
+def is_measurable(snapshot: Snapshot, queries: Array | None, recall: float) -> bool:
+    """Whether there are queries enough for any curve to promise `recall`."""
+    stored = min(_MOST_STORED_QUERIES, snapshot.live / ROWS_PER_SAMPLE)
+    return (len(queries) if _suffice(queries) else stored) > _fewest_queries(recall)
+
+
+def stored_sample(snapshot: Snapshot, queries: Array | None, recall: float) -> Array:
     """The rows that will stand in as a graph's queries."""
-    suffice = queries is not None and len(queries) >= _FEWEST_TO_TUNE
-    return NO_INTS if suffice else sampled_rows(snapshot, _graph_sample_size(snapshot))
+    return NO_INTS if _suffice(queries) else sampled_rows(snapshot, _sample_size(snapshot, recall))
 
 
-def _samples(
-    snapshot: Snapshot,
-    index: IndexData,
-    queries: Array | None,
-    holds_sample: bool,
-    workers: Workers,
-) -> tuple[_Sample, _Sample]:
-    size = _graph_sample_size(snapshot) if KINDS[index.kind].effort == "ef_search" else MOST_QUERIES
-
-    k = max(_STRIDES)
-
-    def sample(given: Array | None) -> _Sample:
-        if given is None:
-            trial = Trial.of_rows(snapshot, size, k, workers)
-        else:
-            trial = Trial.of_queries(snapshot, given, k, workers)
-        order = np.random.default_rng(0).permutation(len(trial.queries))
-        return _Sample(trial, trial.searcher(index, holds_sample), order)
-
-    if queries is not None and len(queries) < _FEWEST_TO_TUNE:
-        return sample(None), sample(queries)
-    whole = sample(queries)
+def _split(whole: _Sample) -> tuple[_Sample, _Sample]:
+    """The queries that tune, and those that confirm."""
     cut = math.ceil(len(whole.members) * _CONFIRMING_SHARE)
     return replace(whole, members=whole.members[cut:]), replace(whole, members=whole.members[:cut])
 
@@ -112,30 +127,68 @@ def _doubt_of_few(few: Array, many: Array) -> float:
     return _CUSHION_ERRORS * math.sqrt(variance / len(few))
 
 
-def measure_curve(
+def _rungs(
+    tuning: _Sample, confirming: _Sample, k: int, recall: float, workers: Workers
+) -> Iterator[Rung]:
+    goal = recall if k > LARGE_K else max(_HIGHEST_PROMISE, recall)
+    ladders = tuning.recalls(k, workers), confirming.recalls(k, workers)
+    for (effort, tuned), (_, confirmed) in zip(*ladders, strict=False):
+        measured = float(confirmed.mean())
+        doubt = 0 if confirming.trial is tuning.trial else _doubt_of_few(confirmed, tuned)
+        promised = min(_cushioned(tuned), measured - doubt)
+        yield Rung(k, effort, promised, measured)
+        if promised >= goal or (1 - tuned).sum() + (1 - confirmed).sum() <= _NEGLIGIBLE_LOSS:
+            return
+
+
+def _close_distance(apart: Trial) -> float | None:
+    """How near a row must be to show that a query has copies; None if distance does not tell."""
+    # A product grows with the query's length, so a long query would pass for a close one.
+    if not (apart.among_copies and apart.truth.size) or apart.snapshot.manifest.metric == "dot":
+        return None
+    nearest = apart.among_copies.truth[:, 0]
+    close = nearest[nearest < np.quantile(apart.truth[:, 0], _MISTAKEN_SHARE, method="lower")]
+    return float(close.max()) if 2 * len(close) > len(nearest) else None
+
+
+def measure_curves(
     snapshot: Snapshot,
     index: IndexData,
     queries: Array | None,
     recall: float,
     workers: Workers,
     holds_sample: bool = True,
-) -> list[Rung]:
-    """The curve reaches past `recall` where the index can. An empty index has none."""
+) -> Curves:
+    """They reach past `recall` where the index can. An empty index has none."""
     if not index.rows or not snapshot.live:
-        return []
-    workers.report(_PHASE, 0, len(_STRIDES))
-    quiet, curve = Workers(workers.threads), []
-    tuning, confirming = _samples(snapshot, index, queries, holds_sample, quiet)
-    if not len(confirming.members):
-        return []
-    for done, k in enumerate(_STRIDES, 1):
-        rungs = zip(tuning.recalls(k, quiet), confirming.recalls(k, quiet), strict=False)
-        for (effort, tuned), (_, confirmed) in rungs:
-            measured = float(confirmed.mean())
-            doubt = 0 if confirming.trial is tuning.trial else _doubt_of_few(confirmed, tuned)
-            curve.append(Rung(k, effort, min(_cushioned(tuned), measured - doubt), measured))
-            complete = (tuned == 1).all() and measured == 1
-            if complete or curve[-1].promised >= max(_HIGHEST_PROMISE, recall):
-                break
-        workers.report(_PHASE, done, len(_STRIDES))
-    return curve
+        return Curves()
+    ks = [k for k in _STRIDES if k <= max(LARGE_K, snapshot.live // _ROWS_PER_LONG_HIT)]
+    workers.report(_PHASE, 0, len(ks))
+    quiet = Workers(workers.threads)
+
+    def sample(trial: Trial) -> _Sample:
+        order = np.random.default_rng(0).permutation(len(trial.queries))
+        return _Sample(trial, trial.searcher(index, holds_sample), order)
+
+    if _suffice(queries):
+        trial = Trial.of_queries(snapshot, queries, LARGE_K, quiet)
+    else:
+        size = _sample_size(snapshot, recall, KINDS[index.kind].effort == "ef_search")
+        trial = Trial.of_rows(snapshot, size, LARGE_K, quiet)
+    if queries is None or _suffice(queries):
+        usual = _split(sample(trial))
+    else:
+        usual = sample(trial), sample(Trial.of_queries(snapshot, queries, LARGE_K, quiet))
+    if not len(usual[1].members):
+        return Curves()
+    distance = _close_distance(trial) if queries is None else None
+    close = None
+    if trial.among_copies and distance is not None:
+        close = _split(sample(trial.among_copies))
+    curve: list[Rung] = []
+    close_curve: list[Rung] = []
+    for done, k in enumerate(ks, 1):
+        curve += _rungs(*usual, k, recall, quiet)
+        close_curve += _rungs(*close, k, recall, quiet) if close else []
+        workers.report(_PHASE, done, len(ks))
+    return Curves(curve, close_curve, distance or 0)

@@ -5,19 +5,20 @@ The times below are rough, in nanoseconds on one core. Only their ratios matter.
 
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Final
 
 import numpy as np
 
-from vstore.engine.curves import USUAL_K, Rung, rung_for
+from vstore.engine.curves import USUAL_K, rung_for
 from vstore.engine.planner import searcher_for
 from vstore.engine.snapshot import Snapshot
 from vstore.errors import InvalidInputError
 from vstore.indexes.data import IndexData
 from vstore.kernels.workers import Workers
 from vstore.tuning.budget import Budget
+from vstore.tuning.calibration import Curves
 
 # With no number given, an index is taken to serve this many queries for each row.
 _QUERIES_PER_ROW: Final = 1000
@@ -38,7 +39,7 @@ _SMALLEST_NODE_BYTES: Final = 196
 @dataclass(frozen=True)
 class Built:
     index: IndexData
-    curve: Sequence[Rung]
+    curves: Curves
 
     @property
     def size(self) -> int:
@@ -79,7 +80,7 @@ def _options(rows: int, dim: int, batch: int, room: float) -> Iterator[_Option]:
 
 
 def _seconds_to_search(snapshot: Snapshot, built: Built, recall: float) -> float:
-    rung = rung_for(built.curve, recall, USUAL_K)
+    rung = rung_for(built.curves.usual, recall, USUAL_K)
     if rung is None and built.index.kind != "flat":
         return math.inf
     live = snapshot.live_rows()
@@ -104,7 +105,7 @@ def _surveyed(snapshot: Snapshot, graph: _Option, workers: Workers) -> tuple[_Op
 
 
 def _is_beyond_doubt(built: Built, recall: float) -> bool:
-    rung = rung_for(built.curve, recall, USUAL_K)
+    rung = rung_for(built.curves.usual, recall, USUAL_K)
     most = _SUSPECT_WIDTH if built.index.kind == "qgraph" else _FEW_PROBES
     return rung is not None and rung.effort <= most
 
@@ -113,6 +114,7 @@ def choose(
     budget: Budget,
     limits: Mapping[str, int],
     recall: float,
+    is_measurable: bool,
     build: Callable[[str, Mapping[str, Any]], Built],
     workers: Workers,
 ) -> Built:
@@ -127,6 +129,9 @@ def choose(
     )
     if recall == 1:
         options = [option for option in options if option.kind == "flat"]
+    if not is_measurable:
+        # Any other kind would be passed over for a scan, which `flat` makes several times as fast.
+        options.sort(key=lambda option: option.kind != "flat")
     suited = [option for option in options if budget.suits(option.kind, option.parameters)]
     if not suited:
         budget.require("flat", {})

@@ -1,6 +1,8 @@
-"""Tells which of a stored row's nearest rows are copies of it, exact or nearly so.
+"""Tells which of a stored row's nearest rows are copies of it: exact, near or loose.
 
-A row that stands in as a query would find those with no effort, and real queries have none.
+A row that stands in as a query would find those with little effort, and real queries may have none.
+Loose copies, such as the chunks or crops of one source, need not end in a gap. They show as a
+crowd: the rows within a radius grow as a power of it, and a crowd is far more than that allows.
 """
 
 from typing import Final
@@ -10,10 +12,20 @@ import numpy as np
 from vstore.metrics import Metric
 from vstore.vectors import Array
 
-# Copies are this many times as near as the next row, in squared distance.
+# A larger group is a topic, which queries are taken to share.
+MOST_COPIES: Final = 100
+# The rows from MOST_COPIES on, up to this many, give the power.
+NEIGHBOURS: Final = 2 * MOST_COPIES
+# Near copies are this many times as near as the next row, in squared distance.
 _GAP: Final = 9
 # As a share of the squared length, what rounding leaves of the distance between equal rows.
 _PRODUCT_NOISE: Final = 1e-6
+# In standard errors. Natural rows crowd a little too, so one row's crowd must be beyond doubt,
+_CLEAR_CROWD: Final = 15
+# unless half of the rows have one of this size. Then any that is unlikely to be chance counts.
+_USUAL_CROWD, _LIKELY_CROWD = 3.6, 3
+# A crowd ends where it has faded to this share of its peak.
+_FRINGE: Final = 0.4
 
 
 def _squares(distances: Array, rows: Array, metric: Metric) -> Array:
@@ -25,10 +37,28 @@ def _squares(distances: Array, rows: Array, metric: Metric) -> Array:
     return np.where(gaps > _PRODUCT_NOISE * own, gaps, 0)
 
 
+def _crowding(radii: Array) -> Array:
+    """By how many standard errors the count of rows within each radius exceeds the expected."""
+    logs, counts = np.log(np.maximum(radii, np.finfo(float).tiny)), np.arange(1, MOST_COPIES + 1)
+    inner, edge = logs[:, :MOST_COPIES], logs[:, MOST_COPIES - 1, None]
+    doubling = logs[:, NEIGHBOURS - 1, None] - edge
+    # Ties, or a group out there, would make the power seem endless.
+    doubling = np.maximum(doubling, np.median(doubling) or np.inf)
+    expected = np.log(MOST_COPIES) + np.log(2) * (inner - edge) / doubling
+    errors: Array = (np.log(counts) - expected) * np.sqrt(counts)
+    return errors
+
+
 def copies_among(distances: Array, rows: Array, metric: Metric) -> Array:
-    """A mask over the distances from each of the rows to its nearest others."""
-    squares = _squares(distances, rows, metric)
-    farthest = np.maximum.accumulate(squares, axis=1)
-    is_last = farthest == 0
-    is_last[:, :-1] |= squares[:, 1:] > _GAP * farthest[:, :-1]
+    """From the distances of each of the rows to its nearest others, a mask over the first few."""
+    squares = _squares(distances[:, :NEIGHBOURS], rows, metric)
+    radii = np.maximum.accumulate(squares, axis=1)
+    squares, inner = squares[:, :MOST_COPIES], radii[:, :MOST_COPIES]
+    is_last = inner == 0
+    is_last[:, :-1] |= squares[:, 1:] > _GAP * inner[:, :-1]
+    if radii.shape[1] == NEIGHBOURS:
+        crowding = _crowding(radii)
+        peaks = crowding.max(axis=1, keepdims=True)
+        least = _LIKELY_CROWD if np.median(peaks) > _USUAL_CROWD else _CLEAR_CROWD
+        is_last |= crowding > np.clip(_FRINGE * peaks, least, _CLEAR_CROWD)
     return np.logical_or.accumulate(is_last[:, ::-1], axis=1)[:, ::-1]

@@ -19,7 +19,7 @@ from vstore.errors import CorruptionError
 from vstore.indexes.data import IndexData
 from vstore.kernels.workers import Workers
 from vstore.storage.manifest import IndexEntry
-from vstore.tuning.calibration import measure_curve
+from vstore.tuning.calibration import measure_curves
 from vstore.tuning.trial import Trial
 from vstore.vectors import Array
 
@@ -70,9 +70,12 @@ def with_far_curve(
     queries, distance = _hard_queries(snapshot, index, departed, rung.effort, recall, workers)
     if not len(queries):
         return entry
-    curve: Sequence[Any] = measure_curve(snapshot, index, queries, recall, workers)
+    curve: Sequence[Any] = measure_curves(snapshot, index, queries, recall, workers).usual
     if distance > -math.inf:
         curve = [rung._replace(effort=math.ceil(rung.effort * _SPARE_EFFORT)) for rung in curve]
+    if snapshot.manifest.metric == "dot":
+        # A product grows with the query's length, so it cannot tell that a query is far.
+        distance = -math.inf
     if entry.far_curve:
         curve = max(curve, entry.far_curve, key=lambda each: _effort(each, recall))
         distance = min(distance, entry.far_distance)

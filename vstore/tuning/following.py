@@ -13,6 +13,7 @@ from vstore.kernels.workers import Workers
 from vstore.storage.manifest import IndexEntry
 from vstore.tuning import making
 from vstore.tuning.budget import Budget
+from vstore.tuning.calibration import Curves
 from vstore.tuning.choosing import Built
 from vstore.tuning.departed import with_far_curve
 from vstore.tuning.request import Request, saved_request
@@ -67,7 +68,7 @@ def _updated(
         making.save(folder, snapshot, built, request, workers),
         build_seconds=entry.build_seconds,
         untrained=entry.untrained + changes,
-        uncalibrated=uncalibrated if built.curve is entry.curve else 0,
+        uncalibrated=uncalibrated if built.curves.usual is entry.curve else 0,
         trained_cost=entry.trained_cost,
     )
 
@@ -108,7 +109,7 @@ def _extended(
         return None
     snapshot = snapshot.detached()
     index = extend(earlier, snapshot.vectors(checked=True), snapshot.live_rows(), former, workers)
-    built = Built(index, entry.curve)
+    built = Built(index, Curves(entry.curve, entry.close_curve, entry.close_distance))
     if entry.uncalibrated + changes > _RECALIBRATION * entry.rows:
         built = making.calibrated(snapshot, index, request, workers)
     has_drifted = making.search_cost(snapshot, built, request) > _DRIFT * entry.trained_cost

@@ -19,7 +19,7 @@ from vstore.storage import files
 from vstore.storage.arrays import write_arrays
 from vstore.storage.manifest import IndexEntry
 from vstore.tuning.budget import Budget
-from vstore.tuning.calibration import measure_curve, stored_sample
+from vstore.tuning.calibration import Curves, is_measurable, measure_curves, stored_sample
 from vstore.tuning.choosing import Built, choose
 from vstore.tuning.request import DEFAULT_RECALL, Request
 from vstore.vectors import Vectors
@@ -30,8 +30,8 @@ _CHECKED_AT_ONCE = 1 << 28
 
 def calibrated(snapshot: Snapshot, index: IndexData, request: Request, workers: Workers) -> Built:
     if request.recall is None or not registry.KINDS[index.kind].effort:
-        return Built(index, [])
-    return Built(index, measure_curve(snapshot, index, request.queries, request.recall, workers))
+        return Built(index, Curves())
+    return Built(index, measure_curves(snapshot, index, request.queries, request.recall, workers))
 
 
 def _checked_vectors(snapshot: Snapshot, workers: Workers) -> Vectors:
@@ -59,18 +59,19 @@ def build_and_save(folder: str, live: Snapshot, request: Request, workers: Worke
             arguments = budget.arguments(kind, parameters)
             index = registry.build_index(kind, vectors, rows, arguments, workers)
             return calibrated(snapshot, index, request, workers)
-        others = np.setdiff1d(rows, stored_sample(snapshot, request.queries), assume_unique=True)
+        sample = stored_sample(snapshot, request.queries, request.recall)
+        others = np.setdiff1d(rows, sample, assume_unique=True)
         index = registry.build_index(kind, vectors, others, parameters, workers)
-        curve = measure_curve(
+        curves = measure_curves(
             snapshot, index, request.queries, request.recall, workers, holds_sample=False
         )
         whole = extend(index, vectors, rows, rows, workers) if len(others) < len(rows) else index
-        return Built(whole, curve)
+        return Built(whole, curves)
 
     if request.kind == "auto":
-        built = choose(
-            budget, request.parameters, request.recall or DEFAULT_RECALL, build_kind, workers
-        )
+        recall = request.recall or DEFAULT_RECALL
+        measurable = is_measurable(snapshot, request.queries, recall)
+        built = choose(budget, request.parameters, recall, measurable, build_kind, workers)
     else:
         built = build_kind(request.kind, request.parameters)
     entry = save(folder, snapshot, built, request, workers)
@@ -80,7 +81,7 @@ def build_and_save(folder: str, live: Snapshot, request: Request, workers: Worke
 def _default_rung(built: Built, request: Request) -> Rung | None:
     """None for an exact kind, and where the index falls short so that searches are exact."""
     if request.recall is not None:
-        return rung_for(built.curve, request.recall, USUAL_K)
+        return rung_for(built.curves.usual, request.recall, USUAL_K)
     knob = registry.KINDS[built.index.kind].effort
     return Rung(USUAL_K, built.index.parameters[knob], 0, 0) if knob else None
 
@@ -96,7 +97,7 @@ def search_cost(snapshot: Snapshot, built: Built, request: Request) -> float:
 def save(
     folder: str, snapshot: Snapshot, built: Built, request: Request, workers: Workers
 ) -> IndexEntry:
-    index, curve = built.index, built.curve
+    index, curves = built.index, built.curves
     parameters, arrays = dict(index.parameters), dict(index.arrays)
     knob = registry.KINDS[index.kind].effort
     recall = None if knob else 1.0
@@ -127,7 +128,9 @@ def save(
         asked_recall=request.recall,
         asked_memory=request.memory,
         recall=recall,
-        curve=curve,
+        curve=curves.usual,
+        close_curve=curves.close,
+        close_distance=curves.close_distance,
         upkeep=request.upkeep,
         search_cost=cost,
         trained_cost=cost,

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 from vstore.engine.saved_index import SavedIndex
 from vstore.engine.snapshot import Snapshot
 from vstore.kernels.workers import Workers
-from vstore.tuning.calibration import measure_curve
+from vstore.tuning.calibration import measure_curves
 from vstore.tuning.trial import without_rows
 
 # With the commit that each was measured at.
@@ -28,6 +28,7 @@ def curves_of(snapshot: Snapshot, saved: SavedIndex) -> list[Sequence[Any]]:
         # Newer rows are always found, which would flatter the index.
         live = snapshot.live_rows()
         indexed = without_rows(snapshot, live[live >= index.covered])
-        curve = measure_curve(indexed, index, saved.sample_queries(), entry.asked_recall, Workers())
+        queries = saved.sample_queries()
+        curve = measure_curves(indexed, index, queries, entry.asked_recall, Workers()).usual
         known = _curves[saved] = snapshot.commit, curve
     return [entry.curve, known[1]]

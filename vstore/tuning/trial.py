@@ -15,12 +15,11 @@ from vstore.indexes.data import IndexData
 from vstore.indexes.registry import implementation
 from vstore.kernels.found import distances_of, rows_of
 from vstore.kernels.workers import Workers
-from vstore.tuning.copies import copies_among
+from vstore.tuning.copies import MOST_COPIES, NEIGHBOURS, copies_among
 from vstore.vectors import Array
 
 # Withholding more than one row in this many would leave a different index.
-_ROWS_PER_SAMPLE: Final = 10
-_MOST_COPIES: Final = 100
+ROWS_PER_SAMPLE: Final = 10
 # With this share of a sample free of copies, the rest is left out, which saves a second search.
 _ENOUGH_SINGLE: Final = 0.9
 _MIXER: Final = np.uint64(0x9E3779B97F4A7C15)
@@ -28,7 +27,7 @@ _MIXER: Final = np.uint64(0x9E3779B97F4A7C15)
 
 def sampled_rows(snapshot: Snapshot, most: int) -> Array:
     """Drawn by a hash of their ids, so later samples are mostly those that a build withheld."""
-    rows, count = NO_INTS, min(most, -(-snapshot.live // _ROWS_PER_SAMPLE))
+    rows, count = NO_INTS, min(most, -(-snapshot.live // ROWS_PER_SAMPLE))
     for live in live_pieces(snapshot):
         rows = np.concatenate([rows, live])
         hashes = keys_at(snapshot, rows).view(np.uint64)
@@ -63,6 +62,8 @@ class Trial:
     truth: Array
     sampled: Array
     copies: Array
+    # Where copies are withheld, the trial of queries that still have theirs.
+    among_copies: "Trial | None" = None
 
     @classmethod
     def of_queries(
@@ -85,18 +86,27 @@ class Trial:
         sampled = sampled_rows(whole, most)
         queries = np.array([whole.vector_at(row) for row in sampled.tolist()], np.float32)
         snapshot = without_rows(whole, sampled)
-        found = _nearest(snapshot, where, queries, max(k, _MOST_COPIES), workers)
+        found = _nearest(snapshot, where, queries, max(k, NEIGHBOURS), workers)
         is_copy = copies_among(distances_of(found), queries, whole.manifest.metric)
         is_single = ~is_copy.any(axis=1)
         if is_single.mean() >= _ENOUGH_SINGLE:
             truth = distances_of(found)[is_single]
             return cls(snapshot, queries[is_single], truth, sampled, NO_INTS)
-        usable = np.flatnonzero(is_copy.sum(axis=1) < _MOST_COPIES)
-        usable = usable[:: 1 + int(is_copy[usable].sum()) * _ROWS_PER_SAMPLE // whole.live]
-        copies = np.unique(rows_of(found[usable])[is_copy[usable]]).astype(np.int64)
+        usable = np.flatnonzero(is_copy.sum(axis=1) < MOST_COPIES)
+        usable = usable[:: 1 + int(is_copy[usable].sum()) * ROWS_PER_SAMPLE // whole.live]
+        among_copies = cls(snapshot, queries, distances_of(found), sampled, NO_INTS)
+        copies = np.unique(rows_of(found[usable, :, :MOST_COPIES])[is_copy[usable]]).astype(
+            np.int64
+        )
         snapshot, queries = without_rows(snapshot, copies), queries[usable]
         truth = distances_of(_nearest(snapshot, where, queries, k, workers))
-        return cls(snapshot, queries, truth, sampled, copies)
+        return cls(snapshot, queries, truth, sampled, copies, among_copies)
+
+    def lengthened(self, members: Array, k: int, workers: Workers) -> "Trial":
+        """Some of the queries, with answers of `k` hits."""
+        queries = self.queries[members]
+        truth = distances_of(_nearest(self.snapshot, None, queries, k, workers))
+        return replace(self, queries=queries, truth=truth)
 
     def searcher(self, index: IndexData | None, holds_sample: bool = True, like: Any = None) -> Any:
         """With the delta of the searcher `like`, if that has one."""
