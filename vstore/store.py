@@ -9,7 +9,6 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from vstore.advice import study
 from vstore.advice.results import Advice
 from vstore.api import advising, options
 from vstore.api.attrs import Attrs
@@ -159,6 +158,8 @@ class Store(View, Writer, Indexer):
         is in queries a second. Builds run on a temporary copy of `sample` rows at most: 100,000,
         or all of them if `thorough`. The store stays as it is. It measures this handle's device.
         """
+        from vstore.advice import study  # Slow to import, and no other call needs it.
+
         snapshot, workers = self._current(), self._workers(progress)
         workload = advising.check_workload(recall, batch, expected_queries, rate, max_bytes)
         checked = self._check_sample(queries)
