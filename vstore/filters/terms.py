@@ -1,6 +1,5 @@
 """Turns decoded metadata into terms, a field at a time."""
 
-import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from enum import IntEnum
@@ -49,7 +48,11 @@ class Batch(NamedTuple):
 
 def _child_name(parent: bytes, key: str) -> bytes:
     name = parent + b"." + key.encode(errors="surrogatepass")
-    return name if len(name) <= _MAX_NAME_BYTES else b"#" + hashlib.blake2s(name).digest()
+    if len(name) <= _MAX_NAME_BYTES:
+        return name
+    import hashlib  # This loads OpenSSL.
+
+    return b"#" + hashlib.blake2s(name).digest()
 
 
 def name_of(path: Path) -> bytes:

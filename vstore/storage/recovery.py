@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 import sys
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
@@ -125,6 +124,8 @@ def _rescue(folder: str) -> tuple[int, Manifest, list[bytes], bool]:
 
 
 def _readable_entries(path: str) -> dict[bytes, bytes]:
+    import subprocess  # Only a repair waits for this import.
+
     command = [sys.executable, "-P", str(Path(__file__).with_name("dump.py")), path]
     with files.storage_errors("read", path):
         try:

@@ -21,15 +21,16 @@ _ASCII: Final = bytes(
     byte if byte > 127 else ord(chr(byte).lower()) if chr(byte).isalnum() else _SPACE
     for byte in range(256)
 )
+# The two patterns are slow to compile, so that is left to their first use.
 # Thai, Lao, Myanmar, Khmer, kana, Han, and Hangul, whose words carry their particles.
-_UNSPACED: Final = re.compile(
+_UNSPACED: Final = (
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u31f0-\u31ff"
     "\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003fffd]+"
 )
 # Unicode keeps these for Han, so they are letters whenever they were assigned.
 _HAN_PLANES: Final = range(0x20000, 0x3FFFE)
 # Accents, Hebrew and Arabic vowel points, and what is invisible within a word.
-_IGNORED: Final = re.compile(
+_IGNORED: Final = (
     "[\u00ad\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7\u0640\u064b-\u0652"
     "\u0670\u200c\u200d\u2060\ufe00-\ufe0f]"
 )
@@ -60,7 +61,7 @@ def _plain_form(code: int) -> str:
     if unicodedata.category(character)[0] == "S":
         return " "
     lower = unicodedata.normalize("NFKC", character).casefold()
-    bare = _IGNORED.sub("", unicodedata.normalize("NFD", lower))
+    bare = re.sub(_IGNORED, "", unicodedata.normalize("NFD", lower))
     plain = _SPELLINGS.get(lower) or unicodedata.normalize("NFC", bare)
     return "".join(c if unicodedata.category(c)[0] in "LNM" else " " for c in plain)
 
@@ -79,7 +80,7 @@ def _folded(text: str) -> bytes:
         # A newer Python would sort the marks that only it knows among their neighbours.
         text = unicodedata.normalize("NFC", text.translate(_KNOWN))
     plain = unicodedata.normalize("NFC", text.translate(_FOLDING))
-    return _UNSPACED.sub(_singles_and_pairs, plain).encode()
+    return re.sub(_UNSPACED, _singles_and_pairs, plain).encode()
 
 
 def words_of(text: str) -> list[bytes]:
