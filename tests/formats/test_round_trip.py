@@ -1,4 +1,6 @@
 import csv
+import subprocess
+import sys
 import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
@@ -119,3 +121,19 @@ def test_an_export_keeps_the_mode_of_the_file_that_it_replaces(tmp_path):
         store.add(1, [1])
         store.export(file, progress=note_drafts)
     assert (modes, file.stat().st_mode & 0o777) == ([0o600], 0o400)
+
+
+AT_EXIT = """
+import atexit, numpy, vstore
+store = vstore.open("store", dim=1024)
+store.add(range(5000), numpy.ones((5000, 1024)))
+atexit.register(lambda: print(vstore.import_file("copy", "a.parquet").rows))
+atexit.register(store.export, "a.parquet")
+"""
+
+
+def test_large_files_are_written_and_read_while_python_exits(tmp_path):
+    ended = subprocess.run(
+        [sys.executable, "-c", AT_EXIT], cwd=tmp_path, capture_output=True, check=True
+    )
+    assert (ended.stdout, ended.stderr) == (b"5000\n", b"")
