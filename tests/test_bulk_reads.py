@@ -180,3 +180,19 @@ def test_lists_of_floats_are_read_as_numpy_reads_them(tmp_path):
             with pytest.raises(vstore.InvalidInputError):
                 store.add([2, 3], [rows[0], bad])
         assert len(store) == 2
+
+
+@pytest.mark.parametrize("make_id", [int, str])
+def test_paging_after_a_row_that_moved_is_refused_and_skips_nothing(tmp_path, make_id):
+    with vstore.open(tmp_path, dim=1) as store:
+        store.add(list(map(make_id, range(10))), np.zeros((10, 1)))
+        last = list(store.scan(limit=3))[-1].id
+        store.update(last, set={"seen": True})
+        assert len(list(store.scan(after=last))) == 7
+
+        store.upsert(last, [1])
+
+        with pytest.raises(vstore.InvalidInputError, match="new vector since it ended a page"):
+            store.scan(after=last)
+        assert list(store.scan())[-1].id == last
+        assert list(store.scan(after=last)) == []

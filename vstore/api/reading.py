@@ -17,6 +17,7 @@ from vstore.api.options import (
     check_max_distance,
     check_share,
 )
+from vstore.api.page_ends import PageEnds
 from vstore.api.searching import (
     SearchOptions,
     Where,
@@ -82,6 +83,7 @@ class View(Getter):
         self._current = current
         self._threads = threads
         self._query_shape = (manifest.dim,)
+        self._page_ends = PageEnds()
 
     def __len__(self) -> int:
         return self._current().live
@@ -96,16 +98,13 @@ class View(Getter):
     ) -> Scan:
         """Streams the matching rows of one fixed state, in the order their vectors were written.
 
-        `after` is the last id of the page before. It may have been deleted since.
+        `after` is the last id of the page before. It may have been deleted since, but a new
+        vector moves it to the end.
         """
         snapshot, compiled = self._current(), check_filter(where)
-        start = 0 if after is None else snapshot.row_after(check_id(after))
-        if start is None:
-            raise InvalidInputError(
-                f"after must be an id that is stored or lately deleted; got {after!r}"
-            )
+        start = 0 if after is None else self._page_ends.row_after(snapshot, after)
         most = MAX_COUNT if limit is None else check_count(limit, "limit", least=0)
-        pages = matching_pages(snapshot, compiled, start, most)
+        pages = self._page_ends.noting(snapshot, matching_pages(snapshot, compiled, start, most))
         return Scan(zip(repeat(snapshot), pages), snapshot)
 
     def search(
