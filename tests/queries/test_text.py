@@ -187,3 +187,38 @@ def test_a_hybrid_search_fuses_ranks(store):
 def test_a_bad_text_search_is_explained(store, options, message):
     with pytest.raises(vstore.InvalidInputError, match=message):
         store.search_hybrid([0, 0], **{"text": "cats", **options})
+
+
+@pytest.mark.parametrize(
+    ("language", "forms"),
+    [
+        ("french", ["arriver", "ARRIVÉE", "arrive\u0301es"]),
+        ("spanish", ["comer", "comía", "comió"]),
+        ("portuguese", ["informação", "informações"]),
+        ("turkish", ["göz", "gözler", "gözlerimizden"]),
+        ("hungarian", ["ház", "házból"]),
+    ],
+)
+def test_a_language_reads_endings_with_their_accents(tmp_path, language, forms):
+    with vstore.open(tmp_path, dim=1) as store:
+        others = [{"text": "é x"}] * 2000
+        store.add(range(-2000, 1), np.zeros((2001, 1)), [*others, {"text": forms[0]}])
+        for id, form in enumerate(forms[1:], 1):
+            store.add(id, [0], {"text": f"x, {form}."})
+
+        for _ in range(2):
+            for form in forms:
+                hits = store.search_text(form, language=language)
+                assert sorted(hits.ids) == list(range(len(forms)))
+            store.compact()
+
+
+def test_far_rows_take_no_places_in_a_hybrid_search(tmp_path):
+    texts = ["dog"] * 99 + ["cat and dog"] + ["cat"] * 500
+    with vstore.open(tmp_path, dim=1) as store:
+        store.add(range(600), np.arange(600.0)[:, None], [{"text": text} for text in texts])
+
+        hits = store.search_hybrid([0], "cat", 3, max_distance=99, text_weight=0.9)
+
+    assert hits.ids.tolist() == [99, 0, 1]
+    assert hits[0].score == pytest.approx(0.9 / 61)

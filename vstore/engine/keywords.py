@@ -1,9 +1,9 @@
 """Keyword search on one snapshot: finds the query's words in each segment, and has them scored."""
 
-from collections import Counter
-from collections.abc import Hashable
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Final, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from vstore.engine import bitmaps
 from vstore.engine.segments import Segment, Segments, remember, segments_of
 from vstore.engine.selection import select
 from vstore.engine.snapshot import Snapshot
+from vstore.engine.tables import spellings_name
 from vstore.engine.unchanged import unchanged_name
 from vstore.filters import Filter
 from vstore.filters.fields import Field, Fields
@@ -18,7 +19,8 @@ from vstore.filters.matches import NO_DOCS
 from vstore.filters.postings import Kind
 from vstore.filters.terms import name_of
 from vstore.filters.tree import Path
-from vstore.text.stems import stems_of
+from vstore.text.spellings import spelling_of, spellings_in
+from vstore.text.stems import spelled_stems, stems_of
 from vstore.text.weights import merge_postings
 from vstore.text.words import words_of
 from vstore.vectors import Array
@@ -32,11 +34,20 @@ _REMEMBERED_WORDS: Final = 1 << 16
 _List = tuple[int, int, int]
 
 
+class _Forms(NamedTuple):
+    """What a word of a query stands for in a language."""
+
+    stems: frozenset[str]
+    # Those that have one of the stems only with their accents.
+    words: frozenset[bytes]
+
+
 class _Vocabulary:
     """The words, or the stems, of one field in one segment."""
 
     def __init__(self, fields: Fields, path: Path, language: str | None) -> None:
         self._field, self._language = Field(fields, name_of(path)), language
+        self._spellings = Field(fields, spellings_name(name_of(path)))
         unchanged = Field(fields, unchanged_name(path))
         # The revisions whose text is that of their row's first document.
         self.unchanged_docs = unchanged.docs_of(unchanged.whole)
@@ -62,14 +73,30 @@ class _Vocabulary:
     @cached_property
     def _terms_by_stem(self) -> dict[str, list[int]]:
         assert self._language
-        start, stop = self._field.kinds.get(Kind.WORD, (0, 0))
-        words = list(map(self._field.strings.at, self._table.keys[start:stop].tolist()))
+        start, words = self._words_in(self._field)
         terms: dict[str, list[int]] = {}
         for term, stem in enumerate(stems_of(words, self._language), start):
             terms.setdefault(stem, []).append(term)
         return terms
 
-    def postings(self, word: Any) -> _List:
+    @cached_property
+    def accented_by_stem(self) -> dict[str, list[bytes]]:
+        assert self._language
+        spellings = map(spelling_of, self._words_in(self._spellings)[1])
+        words: dict[str, list[bytes]] = {}
+        for word, stem in spelled_stems(spellings, self._language):
+            words.setdefault(stem, []).append(word)
+        return words
+
+    def _words_in(self, field: Field) -> tuple[int, list[bytes]]:
+        """The first word's term, and the words."""
+        start, stop = field.kinds.get(Kind.WORD, (0, 0))
+        return start, list(map(field.strings.at, self._table.keys[start:stop].tolist()))
+
+    def _terms_of(self, word: bytes) -> range:
+        return range(*self._field.ranked(Kind.WORD, self._field.strings.span(word)))
+
+    def postings(self, word: bytes | _Forms) -> _List:
         found = self._lists.get(word)
         if found is None:
             if len(self._lists) >= _REMEMBERED_WORDS:
@@ -77,12 +104,13 @@ class _Vocabulary:
             found = self._lists[word] = self._look_up(word)
         return found
 
-    def _look_up(self, word: Any) -> _List:
-        field, table, bounds = self._field, self._table, self._field.term_bounds
-        if self._language is None:
-            terms = [*range(*field.ranked(Kind.WORD, field.strings.span(word)))]
+    def _look_up(self, word: bytes | _Forms) -> _List:
+        table, bounds = self._table, self._field.term_bounds
+        if isinstance(word, bytes):
+            terms = [*self._terms_of(word)]
         else:
-            terms = self._terms_by_stem.get(word, [])
+            stemmed = (self._terms_by_stem.get(stem, ()) for stem in word.stems)
+            terms = [*set().union(*stemmed, *map(self._terms_of, word.words))]
         if len(terms) <= 1:
             start, stop = (bounds[terms[0]], bounds[terms[0] + 1]) if terms else (0, 0)
             docs_at, weights_at = self._addresses
@@ -124,6 +152,17 @@ class _Collection:
         self.texts, words = totals.tolist()
         self.mean_length = max(words, 1) / max(self.texts, 1)
 
+    def forms_of(self, text: str, language: str) -> Iterator[_Forms]:
+        """A spelling in any segment speaks for all of them, so merging them changes nothing."""
+        words, spelled = words_of(text), defaultdict(list)
+        for word, stem in spelled_stems(spellings_in([text]), language):
+            spelled[word].append(stem)
+        accented = [vocabulary.accented_by_stem for vocabulary, _ in self.vocabularies]
+        for word, stem in zip(words, stems_of(words, language), strict=True):
+            stems = frozenset([stem, *spelled[word]])
+            joined = (by_stem.get(stem, ()) for by_stem in accented for stem in stems)
+            yield _Forms(stems, frozenset().union(*joined))
+
 
 def _outdated(segments: Segments, path: Path, language: str | None) -> Array:
     runs = [NO_DOCS]
@@ -150,14 +189,15 @@ class Keywords:
     def __init__(self, snapshot: Snapshot, text: str, path: Path, language: str | None) -> None:
         self._snapshot = snapshot
         self._segments = segments = segments_of(snapshot)
-        words = words_of(text)
-        repeats = Counter(words if language is None else stems_of(words, language))
-        self._repeats = np.array(list(repeats.values()), np.int64)
         collection = segments.memory.get((path, language))
         if collection is None:
             collection = _Collection(segments, path, language)
             remember(segments.memory, (path, language), collection)
         self._collection: _Collection = collection
+        repeats: Counter[bytes | _Forms] = Counter(
+            words_of(text) if language is None else collection.forms_of(text, language)
+        )
+        self._repeats = np.array(list(repeats.values()), np.int64)
         lists, self._postings = [], 0
         for vocabulary, place in collection.vocabularies:
             for number, word in enumerate(repeats):

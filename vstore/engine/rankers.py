@@ -106,7 +106,7 @@ class ByBoth:
     def __call__(self, where: Filter | None, depth: int, passed: int) -> Ranking:
         depth = max(2 * depth, _FEWEST_FUSED)
         near = self.by_distance(where, depth, passed)
-        worded = self.by_keywords(where, depth, passed)
+        worded = self._worded_within_limit(where, depth, passed)
         sides = [(near, 1 - self.text_weight), (worded, self.text_weight)]
         sides = [(ranking, weight) for ranking, weight in sides if weight]
         rows = np.concatenate([rows_of(ranking.found) for ranking, _ in sides])
@@ -120,3 +120,16 @@ class ByBoth:
         plan = "fusion of " + " and ".join(ranking.plan for ranking, _ in sides)
         complete = all(ranking.complete for ranking, _ in sides)
         return Ranking(found, scores, plan, complete).take(np.lexsort((rows_of(found), -scores)))
+
+    def _worded_within_limit(self, where: Filter | None, depth: int, passed: int) -> Ranking:
+        """Rows that are too far must not take the places of those that may be returned."""
+        asked = depth
+        while True:
+            worded = self.by_keywords(where, asked, passed)
+            if self.by_distance.limit is None:
+                return worded
+            rows = rows_of(worded.found)
+            near = np.isin(rows, rows_of(self.by_distance.measure(np.sort(rows)))).nonzero()[0]
+            if worded.complete or len(near) >= depth:
+                return worded.take(near[:depth])._replace(complete=len(near) < depth)
+            asked *= _RANGE_GROWTH

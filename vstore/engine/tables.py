@@ -13,6 +13,7 @@ from vstore.filters.postings import KIND_BITS, Kind, Table, grouped, sort_postin
 from vstore.filters.strings import Strings, distinct_words
 from vstore.filters.terms import ID_NAME, Batch, batches_of, rank_names, value_table
 from vstore.metadata import Packed
+from vstore.text.spellings import as_text, spellings_in
 from vstore.text.weights import pack_weights
 from vstore.text.words import split_texts
 
@@ -32,9 +33,18 @@ class Documents(NamedTuple):
         return batches
 
 
+def spellings_name(name: bytes) -> bytes:
+    return b"~" + name
+
+
 def word_table(batches: Sequence[Batch], doc_count: int) -> Table:
     """All the strings that a document has in one field count as one text."""
     batches = [batch for batch in batches if batch.kind is Kind.TEXT and batch.name != ID_NAME]
+    batches += [
+        Batch(spellings_name(batch.name), Kind.TEXT, batch.docs[:1], [as_text(spellings)])
+        for batch in batches
+        if (spellings := spellings_in(batch.values))
+    ]
     names, name_bounds, name_ranks = rank_names(batches)
     *words, counts = split_texts(list(chain.from_iterable(batch.values for batch in batches)))
     strings, string_bounds, word_ranks = distinct_words(Strings(*words))
