@@ -32,7 +32,8 @@ SAMPLE = [
 
 
 def embed(text: str) -> np.ndarray:
-    letters = f"^^{''.join(filter(str.isalnum, text.casefold()))}$"
+    # A line without letters is compared as it stands.
+    letters = f"^^{''.join(filter(str.isalnum, text.casefold())) or text}$"
     triples = (letters[start : start + 3].encode() for start in range(len(letters) - 2))
     return np.bincount([zlib.crc32(triple) % DIM for triple in triples], minlength=DIM)
 

@@ -75,10 +75,11 @@ def index_folder(store: vstore.Store, folder: Path, embed: Embed) -> Counter:
         path = file.relative_to(folder).as_posix()
         before = known.pop(path, {})
         try:
+            path.encode()  # A name that is not UTF-8 can be no id.
             text = file.read_text("utf-8-sig")
             modified = datetime.fromtimestamp(file.stat().st_mtime, UTC)
-        except (OSError, UnicodeDecodeError) as error:
-            click.echo(f"skipped {path}, which cannot be read as UTF-8: {error}", err=True)
+        except (OSError, UnicodeError) as error:
+            click.echo(f"skipped {path!r}, which cannot be read as UTF-8: {error}", err=True)
             continue
         digest = hashlib.sha256(text.encode()).digest()
         if before.get("digest") == digest:
@@ -91,7 +92,8 @@ def index_folder(store: vstore.Store, folder: Path, embed: Embed) -> Counter:
             {**shared, "passage": number, "line": line, "text": passage}
             for number, (line, passage) in enumerate(passages(text))
         ]
-        counts.update(changed=1, embedded=replace_file(store, path, rows, embed))
+        if rows or before:  # An empty file leaves no row to be known by.
+            counts.update(changed=1, embedded=replace_file(store, path, rows, embed))
     counts["removed"] = len(known)
     store.delete(where={"path": {"$in": list(known)}})
     return counts

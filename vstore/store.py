@@ -28,7 +28,7 @@ from vstore.storage.creation import create_store
 from vstore.storage.files import file_sizes
 from vstore.storage.folder import is_store
 from vstore.storage.manifest import Manifest
-from vstore.tuning import building, care
+from vstore.tuning import building, repairing
 from vstore.tuning.upkeep import Upkeep
 
 
@@ -127,7 +127,7 @@ class Store(View, Writer, Indexer):
         """Builds damaged indexes again, and sets damaged rows aside and names them."""
         self._engine.require_free()
         with self._upkeep.held():
-            repaired = care.repair(self.path, self._engine.timeout, self._workers(progress))
+            repaired = repairing.repair(self.path, self._engine.timeout, self._workers(progress))
             self._engine.reopen()
         return repaired
 

@@ -20,6 +20,7 @@ def test_near_duplicates():
     example = runpy.run_path(str(EXAMPLES / "near_duplicates.py"))
     repeats = example["find_repeats"](example["SAMPLE"])
     assert [(number, original) for number, original, _ in repeats] == [(2, 0), (4, 1)]
+    assert [each[:2] for each in example["find_repeats"](["---", "?!", "---"])] == [(2, 0)]
 
 
 def test_the_web_service_sees_each_write_of_another_process(tmp_path):

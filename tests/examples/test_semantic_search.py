@@ -27,6 +27,8 @@ def test_only_what_changed_is_embedded_again(tmp_path):
     (folder / "ops/disk.txt").write_text("backups run nightly\n\nbackups are kept")
     (folder / "gone.txt").write_text("backups " * 200)
     (folder / "latin.txt").write_bytes(b"caf\xe9")
+    (folder / os.fsdecode(b"caf\xe9.txt")).write_text("backups")
+    (folder / "empty.txt").touch()
     with vstore.open(tmp_path / "store", dim=64, metric="cosine") as store:
 
         def index():

@@ -159,3 +159,16 @@ def test_a_build_refuses_damaged_vectors(store):
         file.write(b"\1\2\3")
     with pytest.raises(vstore.CorruptionError, match=r"0\.vectors"):
         vstore.open(store.path).build("flat")
+
+
+def test_a_rebuild_does_not_bring_back_an_index_that_was_dropped_meanwhile(tmp_path):
+    def drop(phase, done, total):
+        if (phase, done) == ("saving", 0):
+            other.drop_index()
+
+    with vstore.open(tmp_path, dim=2) as store, vstore.open(tmp_path) as other:
+        store.add(range(3), np.eye(3, 2))
+        store.build("flat")
+        with pytest.raises(vstore.InvalidInputError, match="no index named"):
+            store.rebuild(progress=drop)
+        assert not store.info().indexes

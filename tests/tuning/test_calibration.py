@@ -341,6 +341,17 @@ def test_rows_with_too_many_copies_to_stand_in_leave_searches_exact(tmp_path):
             store.evaluate()
 
 
+def test_evaluate_refuses_a_search_that_can_have_no_hits(tmp_path):
+    with vstore.open(tmp_path, dim=48) as store:
+        with pytest.raises(vstore.InvalidInputError, match="the store is empty"):
+            store.evaluate(UNSEEN)
+        store.add(range(3), VECTORS[[0, 0, 0]])
+        with pytest.raises(vstore.InvalidInputError, match="too few distinct rows"):
+            store.evaluate()
+        with pytest.raises(vstore.InvalidInputError, match="no row matches"):
+            store.evaluate(UNSEEN, where={"typo": 1})
+
+
 def test_queries_beside_a_fixed_effort_are_refused(store):
     with pytest.raises(vstore.InvalidInputError, match="give queries or probes"):
         store.build("ivf_flat", probes=2, queries=UNSEEN)

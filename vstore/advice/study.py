@@ -127,9 +127,8 @@ def _copy(snapshot: Snapshot, rows: Array, store: Any, queries: Array, k: int) -
 
 
 def _notes(question: Question, queries: int, sizes: Sequence[int], rows: int) -> list[str]:
-    source = (
-        "stored rows, withheld from the builds" if question.queries is None else "of your queries"
-    )
+    withheld = ", withheld from the builds" if rows >= _FEWEST_TO_WITHHOLD else ""
+    source = f"stored rows{withheld}" if question.queries is None else "of your queries"
     builds = "the lowest of three builds, " if question.thorough else ""
     notes = [f"Recall@{question.k} is {builds}confirmed on {queries:,} {source}."]
     if question.device != "cpu":

@@ -10,7 +10,7 @@ from vstore.kernels.workers import Workers, available_cores
 from vstore.progress import ProgressOption, check_progress
 from vstore.records import Repair, Verification
 from vstore.storage.folder import has_store_files
-from vstore.tuning import care
+from vstore.tuning import repairing
 
 # Marks the folder of a sharded store.
 SHARDS_FILE: Final = "shards.json"
@@ -34,7 +34,7 @@ def repair(
 ) -> Repair:
     """`Store.repair`, also for a store that is too damaged to open."""
     workers = Workers(check_threads(threads), check_progress(progress))
-    return care.repair(_check_store(path), options.check_timeout(timeout), workers)
+    return repairing.repair(_check_store(path), options.check_timeout(timeout), workers)
 
 
 def check_folder(path: Any) -> str:

@@ -33,6 +33,12 @@ class SearchOptions(NamedTuple):
     diversity: float | None = None
     using: str = DEFAULT_INDEX
 
+    @classmethod
+    def of(cls, call: str, keywords: Mapping[str, Any]) -> "SearchOptions":
+        if unknown := keywords.keys() - cls._fields:
+            raise TypeError(f"{call}() got an unexpected keyword argument {min(unknown)!r}")
+        return cls(**keywords)
+
 
 def check_route(
     snapshot: Snapshot,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from vstore.kernels.found import distances_of
+from vstore.kernels.found import distances_of, nearest_distance
 from vstore.kernels.workers import Workers
 from vstore.vectors import Array
 
@@ -52,8 +52,7 @@ class WarySearcher:
         return replace(self, near=near, far=far, unfiltered=self.near)
 
     def _is_far(self, found: Array) -> bool:
-        # The nearest hit's distance is the high half of its second word.
-        return bool(found.size and found[1, :1].view(np.float32).item(1) > self.far_distance)
+        return bool(found.size and nearest_distance(found) > self.far_distance)
 
     def _are_far(self, found: Array) -> Array:
         return np.asarray((distances_of(found[:, :, :1]) > self.far_distance).any(axis=1))

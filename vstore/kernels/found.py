@@ -17,5 +17,10 @@ def rows_of(found: Array) -> Array:
     return found[..., 1, :].astype(np.int32)
 
 
+def nearest_distance(found: Array) -> float:
+    """Of one query with a hit. Several times as quick as `distances_of`."""
+    return float(found[1, :1].view(np.float32).item(1))
+
+
 def distances_of(found: Array) -> Array:
     return (found[..., 1, :] >> 32).astype(np.int32).view(np.float32)

@@ -17,10 +17,10 @@ _log = logging.getLogger(__name__)
 
 def build(engine: Engine, name: str, request: Request | None, workers: Workers) -> IndexInfo:
     """Without a request, repeats the index's last. The caller holds the maintenance lock."""
-    snapshot = engine.unchecked()
+    snapshot, is_repeat = engine.unchecked(), request is None
     request = request or saved_request(named_index(snapshot, name))
     entry = build_and_save(engine.folder, snapshot, request, workers)
-    built = describe(publish(engine, name, entry, workers), name)
+    built = describe(publish(engine, name, entry, workers, unless_dropped=is_repeat), name)
     _log.info("built the %s index %r in %.2f s", built.kind, name, built.build_seconds)
     return built
 
@@ -44,7 +44,7 @@ def drop(engine: Engine, name: str) -> None:
 
 
 def describe(snapshot: Snapshot, name: str) -> IndexInfo:
-    entry, lag = snapshot.indexes[name].entry, Lag.of(snapshot, name)
+    entry, lag = named_index(snapshot, name).entry, Lag.of(snapshot, name)
     tiers = [tier[name] for tier in (snapshot.indexes, snapshot.deltas) if name in tier]
     rows = sum(tier.entry.rows for tier in tiers)
     return IndexInfo(

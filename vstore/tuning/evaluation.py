@@ -39,14 +39,17 @@ def evaluate(
     workers: Workers,
 ) -> Evaluation:
     """`route` is without the filter."""
-    if queries is None and not snapshot.live:
-        raise InvalidInputError("evaluate needs queries or stored rows; the store is empty")
+    if not snapshot.live:
+        raise InvalidInputError("evaluate needs stored rows; the store is empty")
     if queries is None:
         trial = Trial.of_rows(snapshot, _SAMPLED_ROWS, k, workers, where)
     else:
         trial = Trial.of_queries(snapshot, queries, k, workers, where)
     if not len(trial.queries):
         raise InvalidInputError("evaluate needs queries: the stored rows have too many copies")
+    if not trial.truth.size:
+        cause = "no row matches the filter" if where else "the store has too few distinct rows"
+        raise InvalidInputError(f"evaluate has no hits to measure: {cause}")
     tried = Route(_searcher_like(route.searcher, trial))
     search = (filtered_route(trial.snapshot, tried, where) if where else tried).searcher.one
     _, plan = search(trial.queries[0], k, route.effort)  # Keeps compilation out of the timings.

@@ -186,8 +186,8 @@ class Upkeep:
         try:
             yield
         except Exception as error:
-            # Closing, and the end of the program, cut a round short.
-            if not self._engine.closed and threading.main_thread().is_alive():
+            # Closing cuts a round short.
+            if not self._engine.closed:
                 self.failure = str(error) or type(error).__name__
                 self._retry_at = time.monotonic() + _RETRY_SECONDS
                 _log.warning("upkeep of %s failed: %s", self._engine.folder, self.failure)
