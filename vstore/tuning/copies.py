@@ -24,6 +24,8 @@ _PRODUCT_NOISE: Final = 1e-6
 _CLEAR_CROWD: Final = 15
 # unless half of the rows have one of this size. Then any that is unlikely to be chance counts.
 _USUAL_CROWD, _LIKELY_CROWD = 3.6, 3
+# The cushion covers the flattery of crowds around this share of the rows.
+_FEW_CROWDED: Final = 0.1
 # A crowd ends where it has faded to this share of its peak.
 _FRINGE: Final = 0.4
 
@@ -60,5 +62,6 @@ def copies_among(distances: Array, rows: Array, metric: Metric) -> Array:
         crowding = _crowding(radii)
         peaks = crowding.max(axis=1, keepdims=True)
         least = _LIKELY_CROWD if np.median(peaks) > _USUAL_CROWD else _CLEAR_CROWD
-        is_last |= crowding > np.clip(_FRINGE * peaks, least, _CLEAR_CROWD)
+        if (peaks > least).mean() > _FEW_CROWDED:
+            is_last |= crowding > np.clip(_FRINGE * peaks, least, _CLEAR_CROWD)
     return np.logical_or.accumulate(is_last[:, ::-1], axis=1)[:, ::-1]
