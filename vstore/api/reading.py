@@ -196,7 +196,9 @@ class View(Getter):
         if row < 0:
             raise InvalidInputError(f"similar needs the id of a stored row; got {id!r}")
         query = as_query(snapshot.vector_at(row), self.dim)
-        return shaped_search(snapshot, query, k, SearchOptions(**search_options), left_out=row)
+        return shaped_search(
+            snapshot, query, k, SearchOptions.of("similar", search_options), left_out=row
+        )
 
     def search_text(
         self,
@@ -237,4 +239,6 @@ class View(Getter):
             check_keywords(snapshot, text, field, language),
             check_share(text_weight, "text_weight"),
         )
-        return shaped_search(snapshot, query, k, SearchOptions(**search_options), words=words)
+        return shaped_search(
+            snapshot, query, k, SearchOptions.of("search_hybrid", search_options), words=words
+        )
