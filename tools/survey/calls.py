@@ -26,6 +26,8 @@ class Call(NamedTuple):
     # Those that it makes or uses.
     indexes: tuple[str, ...] = ()
     rehearsed: bool = True
+    # Whether memory is touched before it. A long call would outlast the effect.
+    warmed: bool = False
 
 
 def _call(name: str, needs: Needs, method: str, *arguments: Any, **options: Any) -> Call:
@@ -38,7 +40,8 @@ def _search(name: str, count: int, method: str, *arguments: Any, **options: Any)
 
 def _whole(name: str, needs: Needs, method: str, *arguments: Any, **options: Any) -> Call:
     """A call that goes through the rows."""
-    return _call(name, needs, method, *arguments, **{"power": 1, "turns": 1, **options})
+    usual = {"power": 1, "turns": 1, "warmed": options.get("rounds") != 1}
+    return _call(name, needs, method, *arguments, **usual | options)
 
 
 def _command(words: str, needs: Needs | None = None, **options: Any) -> Call:

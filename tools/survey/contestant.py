@@ -26,7 +26,7 @@ from survey.zvec import Zvec
 FACES: dict[str, type[Face]] = {"vstore": Ours, "zvec": Zvec, "lancedb": Lance, "chroma": Chroma}
 _SAMPLE_SECONDS = 0.02
 _WATCH_SECONDS = 0.005
-# Before a call that goes through the rows, memory is touched for this many times their size.
+# Before a `warmed` call, memory is touched for this many times the size of the rows.
 _TOUCHED_SHARE = 2
 _MOST_TOUCHED_BYTES = 4 << 30
 _TELEMETRY = ("LANGSMITH_TRACING", "LANGCHAIN_TRACING_V2", "ANONYMIZED_TELEMETRY")
@@ -99,7 +99,7 @@ def prepare(name: str, turn: int) -> None:
     _faces[0].prepare(call.method, call.arguments)
     if call.power and not turn:  # The first round shows all the memory that the call takes.
         ctypes.CDLL(None).malloc_trim(0)
-    if call.power:
+    if call.power and call.warmed:
         _touch_memory(_faces[0].data)
 
 
