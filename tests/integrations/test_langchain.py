@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from langchain_core.documents import Document
 from langchain_core.embeddings import DeterministicFakeEmbedding, Embeddings
@@ -40,6 +41,33 @@ async def test_filters(tmp_path):
     assert texts(await store.asimilarity_search("east", 1, filter=where)) == ["north-ish"]
     store.delete(filter=where)
     assert texts(store.similarity_search("west")) == ["east-ish", "east"]
+
+
+@pytest.mark.parametrize("has_ints", [False, True])
+def test_a_documents_id_finds_it_again(tmp_path, has_ints):
+    with vstore.open(tmp_path, dim=2) as made:
+        made.add(7 if has_ints else "7", [0, 1])
+    store = VStore(tmp_path, Compass(), recall=None)
+    assert store.add_texts(["east", "west"], ids=np.array([1, 2])) == ["1", "2"]
+    store.delete([store.similarity_search("east", 1)[0].id])
+    assert texts(store.get_by_ids(["1", 2])) == ["west"]
+
+
+@pytest.mark.parametrize(("given", "ids"), [("east", None), (["east", "west"], {"a", "b"})])
+def test_a_string_or_a_set_is_no_list(tmp_path, given, ids):
+    with pytest.raises(vstore.InvalidInputError, match="must be a list"):
+        VStore(tmp_path, Compass()).add_texts(given, ids=ids)
+
+
+def test_a_retrievers_options(tmp_path):
+    def found(**options):
+        return texts(store.as_retriever(search_kwargs=options).invoke("east"))
+
+    store = filled(tmp_path, recall=None)
+    assert found(fetch_k=9, where={"rank": 3}) == ["west"]
+    assert found(where={"rank": {"$gt": 0}}, filter={"rank": {"$lt": 2}}) == ["east-ish"]
+    with pytest.raises(vstore.InvalidInputError, match="similarity_score_threshold"):
+        found(score_threshold=0.2)
 
 
 @pytest.mark.parametrize(

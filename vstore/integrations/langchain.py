@@ -11,6 +11,7 @@ import numpy as np
 
 import vstore
 from vstore.api.folders import check_folder
+from vstore.api.ids import is_one_id
 from vstore.api.options import check_recall
 from vstore.extras import require
 
@@ -100,22 +101,17 @@ class VStore(VectorStore):
         **kwargs: Any,
     ) -> list[str]:
         """One atomic write, which replaces the documents whose ids exist."""
-        texts = list(texts)
-        for name, values in (("metadatas", metadatas), ("ids", ids)):
-            if values and len(values) != len(texts):
-                raise vstore.InvalidInputError(
-                    f"expected {name} for each of {len(texts)} texts; got {len(values)}"
-                )
+        texts = _listed("texts", texts)
+        given = _for_each(texts, "ids", ids)
+        names = [str(uuid.uuid4() if id is None else id) for id in given]
+        rows = list(map(_metadata, texts, _for_each(texts, "metadatas", metadatas)))
         if not texts:
             return []
-        given: Sequence[str | None] = ids if ids else [None for _ in texts]
-        names = [str(uuid.uuid4()) if id is None else id for id in given]
-        rows = list(map(_metadata, texts, metadatas or [{}] * len(texts)))
         vectors = self._embedding.embed_documents(texts)
         if self._find_store() is None:
             options = {"metric": "cosine", "dim": len(vectors[0]), **self._options}
             self._store = vstore.open(self._path, **options)
-        self.store.upsert(names, vectors, rows)
+        self.store.upsert(self._stored_ids(names), vectors, rows)
         self._ensure_index()
         return names
 
@@ -123,12 +119,14 @@ class VStore(VectorStore):
         """Takes `ids`, a `filter` or both. With neither, it refuses."""
         store = self._find_store()
         if store is not None:
-            store.delete(ids, where=kwargs.pop("filter", None), **kwargs)
+            where = _both(kwargs.pop("filter", None), kwargs.pop("where", None))
+            store.delete(None if ids is None else self._stored_ids(ids), where=where, **kwargs)
         return True
 
     def get_by_ids(self, ids: Sequence[str], /) -> list[Document]:
         store = self._find_store()
-        return [] if store is None else [_document(row) for row in store.get_many(ids) if row]
+        rows = [] if store is None else store.get_many(self._stored_ids(ids))
+        return [_document(row) for row in rows if row]
 
     def similarity_search(
         self, query: str, k: int = 4, filter: Filter = None, **kwargs: Any
@@ -178,6 +176,14 @@ class VStore(VectorStore):
                 self._store = vstore.open(self._path, **self._options)
         return self._store
 
+    def _stored_ids(self, ids: Any) -> list[Any]:
+        """A document's id is text, but a store that was filled in another way may have ints."""
+        names = list(map(str, [ids] if is_one_id(ids) else ids))
+        if self.store._current().manifest.id_kind == "int":
+            with suppress(ValueError):  # The store then says what it expects.
+                return list(map(int, names))
+        return names
+
     def _ensure_index(self) -> None:
         if self._recall_to_build is not None:
             if not self.store.info().indexes:
@@ -189,8 +195,36 @@ class VStore(VectorStore):
     def _search(
         self, embedding: list[float], k: int, filter: Filter, options: dict[str, Any]
     ) -> Sequence[vstore.Hit]:
+        if options:
+            filter = _both(filter, options.pop("where", None))
+            options.pop("fetch_k", None)  # A retriever may keep it for any type of search.
+            if "score_threshold" in options:
+                raise vstore.InvalidInputError(
+                    "score_threshold goes with search_type='similarity_score_threshold'; "
+                    "max_distance bounds the distance in any search"
+                )
         store = self._find_store()
         return [] if store is None else store.search(embedding, k, where=filter, **options)
+
+
+def _both(first: Filter, second: Filter) -> Filter:
+    return {"$and": [first, second]} if first and second else first or second
+
+
+def _listed(name: str, values: Iterable[Any]) -> list[Any]:
+    if isinstance(values, str | bytes | dict | set | frozenset):
+        raise vstore.InvalidInputError(f"{name} must be a list; got a {type(values).__name__}")
+    return list(values)
+
+
+def _for_each(texts: list[str], name: str, values: Iterable[Any] | None) -> list[Any]:
+    """None for each text, if there are no values."""
+    listed = [] if values is None else _listed(name, values)
+    if listed and len(listed) != len(texts):
+        raise vstore.InvalidInputError(
+            f"expected {name} for each of {len(texts)} texts; got {len(listed)}"
+        )
+    return listed or [None] * len(texts)
 
 
 def _metadata(text: str, metadata: Mapping[str, Any] | None) -> dict[str, Any]:
