@@ -8,7 +8,8 @@ from typing import Any
 
 import click
 
-from vstore.formats.json_values import from_json
+from vstore.errors import InvalidInputError
+from vstore.formats.json_values import from_json, require_sound_tag
 
 # The library reports on paths, so that a bad one is a data error and not a usage error.
 ANY_PATH = click.Path(path_type=Path, readable=False)
@@ -18,8 +19,10 @@ def parse_object(_ctx: click.Context, _option: click.Parameter, text: str | None
     if text is None:
         return None
     try:
-        json.loads(text, object_pairs_hook=_refuse_repeats)
+        json.loads(text, object_pairs_hook=_checked)
         value = from_json(text)
+    except InvalidInputError as error:
+        raise click.BadParameter(str(error)) from error
     except (ValueError, RecursionError) as error:
         raise click.BadParameter(f"expected JSON, with double quotes: {error}") from error
     if not isinstance(value, dict):
@@ -27,14 +30,16 @@ def parse_object(_ctx: click.Context, _option: click.Parameter, text: str | None
     return value
 
 
-def _refuse_repeats(pairs: list[tuple[str, object]]) -> None:
-    """JSON keeps only the last, so a filter would lose a condition."""
+def _checked(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    """JSON keeps only the last of a repeated key, so a filter would lose a condition."""
     for key, count in Counter(key for key, _ in pairs).items():
         if count > 1:
-            raise click.BadParameter(
+            raise InvalidInputError(
                 f"the key {key!r} stands {count} times in one object; "
                 'give it once, as in {"year": {"$gt": 2000, "$lt": 2010}}'
             )
+    require_sound_tag(items := dict(pairs))
+    return items
 
 
 store_argument = click.argument("path", metavar="STORE", type=ANY_PATH)

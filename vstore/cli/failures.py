@@ -1,6 +1,8 @@
 """Turns failures into one line and an exit status, and shows the library's warnings."""
 
+import io
 import logging
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,7 +22,8 @@ def _failures_as_messages() -> Iterator[None]:
     except BrokenPipeError:
         raise  # click ends quietly when the reader of a pipe has gone
     except (VStoreError, OSError, MemoryError) as error:
-        raise click.ClickException(printable(str(error) or "out of memory")) from error
+        message = str(error).replace("; pass dim to create one", "; `vstore import` creates one")
+        raise click.ClickException(printable(message or "out of memory")) from error
     except KeyboardInterrupt:
         click.echo(INTERRUPTED_MESSAGE, err=True)
         raise click.exceptions.Exit(INTERRUPTED_STATUS) from None
@@ -39,6 +42,8 @@ class Command(click.Command):
     """Handles its own failures, so it behaves the same when a script runs it alone."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # The locale may lack a stored character.
+            sys.stdout.reconfigure(errors="backslashreplace")
         logger, handler = logging.getLogger("vstore"), _Warnings(logging.WARNING)
         logger.addHandler(handler)
         try:

@@ -81,7 +81,7 @@ def delete(path: Path, ids: Sequence[str], where: Any, as_json: bool) -> None:
     if not ids and where is None:
         raise click.UsageError("give ids, or a filter with --where")
     with vstore.open(path) as store:
-        rows = store.delete(parse_ids(store, ids) if ids else None, where=where)
+        rows = store.delete(set(parse_ids(store, ids)) if ids else None, where=where)
     if as_json:
         print_json({"rows": rows})
     else:

@@ -14,11 +14,13 @@ from typing import Any, Final
 
 import msgspec
 
+from vstore.errors import InvalidInputError
+
 
 def _aware_time(text: str) -> datetime:
     time = datetime.fromisoformat(text)
     if time.tzinfo is None:
-        raise ValueError("no time zone")
+        raise ValueError("it needs a time zone, as in 2024-01-02T00:00Z")
     return time
 
 
@@ -58,6 +60,15 @@ def _untagged(items: dict[str, Any]) -> Any:
 
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 _decode = json.JSONDecoder(object_hook=_untagged).decode
+
+
+def require_sound_tag(items: dict[str, Any]) -> None:
+    """For a filter, in which a mistyped tag would silently stay a dict."""
+    if len(items) == 1 and (tag := next(iter(items))) in _TAGS:
+        try:
+            _TAGS[tag](items[tag])
+        except (ValueError, TypeError) as error:
+            raise InvalidInputError(f"{tag} cannot be {items[tag]!r:.60}: {error}") from None
 
 
 def from_json(text: str) -> Any:
