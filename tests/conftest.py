@@ -7,6 +7,13 @@ import pytest
 
 os.environ.setdefault("NUMBA_ENABLE_CUDASIM", "1")
 
+# Left to the end, each of these would keep one core busy while the other had nothing to do.
+SLOWEST_FILES = ("test_cpus.py", "test_trials.py", "test_ray.py", "test_calibration.py")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name not in SLOWEST_FILES)
+
 
 @pytest.fixture
 def is_simulated(monkeypatch):
