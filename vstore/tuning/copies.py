@@ -9,6 +9,7 @@ from typing import Final
 
 import numpy as np
 
+from vstore.kernels.found import distances_of, rows_of
 from vstore.metrics import Metric
 from vstore.vectors import Array
 
@@ -26,6 +27,8 @@ _CLEAR_CROWD: Final = 15
 _USUAL_CROWD, _LIKELY_CROWD = 3.6, 3
 # The cushion covers the flattery of crowds around this share of the rows.
 _FEW_CROWDED: Final = 0.1
+# A copy is in the crowds of its few sampled fellows. A row in more is a hub, near to any query.
+_MOST_CROWDS: Final = 30
 # A crowd ends where it has faded to this share of its peak.
 _FRINGE: Final = 0.4
 
@@ -51,17 +54,25 @@ def _crowding(radii: Array) -> Array:
     return errors
 
 
-def copies_among(distances: Array, rows: Array, metric: Metric) -> Array:
-    """From the distances of each of the rows to its nearest others, a mask over the first few."""
-    squares = _squares(distances[:, :NEIGHBOURS], rows, metric)
+def _in_crowds(radii: Array, neighbours: Array) -> Array:
+    """A mask whose last mark in each line ends that row's crowd."""
+    crowding = _crowding(radii)
+    members, crowds = np.unique(neighbours[crowding > _LIKELY_CROWD], return_counts=True)
+    is_hub = np.isin(neighbours, members[crowds > _MOST_CROWDS])
+    crowding[np.logical_or.accumulate(is_hub, axis=1)] = 0
+    peaks = crowding.max(axis=1, keepdims=True)
+    least = _LIKELY_CROWD if np.median(peaks) > _USUAL_CROWD else _CLEAR_CROWD
+    is_within: Array = crowding > np.clip(_FRINGE * peaks, least, _CLEAR_CROWD)
+    return is_within & ((peaks > least).mean() > _FEW_CROWDED)
+
+
+def copies_among(found: Array, rows: Array, metric: Metric) -> Array:
+    """`found` has the nearest others of each of the rows. The mask is over the first few."""
+    squares = _squares(distances_of(found[:, :, :NEIGHBOURS]), rows, metric)
     radii = np.maximum.accumulate(squares, axis=1)
     squares, inner = squares[:, :MOST_COPIES], radii[:, :MOST_COPIES]
     is_last = inner == 0
     is_last[:, :-1] |= squares[:, 1:] > _GAP * inner[:, :-1]
     if radii.shape[1] == NEIGHBOURS:
-        crowding = _crowding(radii)
-        peaks = crowding.max(axis=1, keepdims=True)
-        least = _LIKELY_CROWD if np.median(peaks) > _USUAL_CROWD else _CLEAR_CROWD
-        if (peaks > least).mean() > _FEW_CROWDED:
-            is_last |= crowding > np.clip(_FRINGE * peaks, least, _CLEAR_CROWD)
+        is_last |= _in_crowds(radii, rows_of(found[:, :, :MOST_COPIES]))
     return np.logical_or.accumulate(is_last[:, ::-1], axis=1)[:, ::-1]

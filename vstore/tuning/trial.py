@@ -87,7 +87,7 @@ class Trial:
         queries = np.array([whole.vector_at(row) for row in sampled.tolist()], np.float32)
         snapshot = without_rows(whole, sampled)
         found = _nearest(snapshot, where, queries, max(k, NEIGHBOURS), workers)
-        is_copy = copies_among(distances_of(found), queries, whole.manifest.metric)
+        is_copy = copies_among(found, queries, whole.manifest.metric)
         is_single = ~is_copy.any(axis=1)
         if is_single.mean() >= _ENOUGH_SINGLE:
             truth = distances_of(found)[is_single]
