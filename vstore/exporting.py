@@ -16,7 +16,6 @@ from vstore.engine.changes import NO_INTS
 from vstore.engine.gathering import id_buffers_at, metadata_at, page_rows, vectors_at
 from vstore.engine.listing import matching_pages, next_rows
 from vstore.engine.snapshot import Snapshot
-from vstore.errors import InvalidInputError
 from vstore.formats.batches import Contents, Page, Settings
 from vstore.kernels.workers import Pool
 from vstore.progress import ProgressOption, check_progress
@@ -38,7 +37,7 @@ def export_view(
     progress: ProgressOption,
 ) -> int:
     """The file appears whole or not at all. Some formats read `view` twice: pass a snapshot."""
-    path, report, rows = check_file(file), check_progress(progress), view.count(where)
+    path, report, rows = formats.check_file(file), check_progress(progress), view.count(where)
     snapshot, compiled = view._current(), check_filter(where)
     furthest = -1
 
@@ -62,7 +61,7 @@ def export_view(
         partial(read, metadata_at, reported=False),
         rows,
         view.dim,
-        has_text_ids(view),
+        snapshot.has_names,
         Settings(view.metric, view.dtype, dict(attrs)),
     )
     with formats.naming(path):
@@ -99,13 +98,3 @@ def _page(snapshot: Snapshot, rows: Array) -> Page:
     return Page(
         id_buffers_at(snapshot, rows), vectors_at(snapshot, rows), metadata_at(snapshot, rows)
     )
-
-
-def has_text_ids(view: View) -> bool:
-    return view._current().has_names
-
-
-def check_file(file: object) -> Path:
-    if not isinstance(file, str | os.PathLike) or "\0" in os.fsdecode(file):
-        raise InvalidInputError(f"expected the path of a file; got {file!r:.80}")
-    return Path(os.path.expanduser(os.fsdecode(file)))

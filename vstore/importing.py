@@ -22,7 +22,6 @@ from vstore.engine import edits, numbering
 from vstore.engine.changes import Change, Ids
 from vstore.engine.draft import Draft
 from vstore.errors import DuplicateIdError, InvalidInputError, StoreNotFoundError
-from vstore.exporting import check_file, has_text_ids
 from vstore.formats.batches import Batch, Choices, Source
 from vstore.formats.faults import up_to_fault
 from vstore.matrices import as_matrix, checked_blocks
@@ -69,7 +68,7 @@ def import_file(
     if first_id is not None and not isinstance(check_id(first_id), int):
         raise InvalidInputError(f"first_id must be an int; got {first_id!r}")
     choices = Choices(id_column, vector_column, decimal, sure_ids=replace)
-    job = _Import(check_file(file), choices, first_id, replace, check_progress(progress))
+    job = _Import(formats.check_file(file), choices, first_id, replace, check_progress(progress))
     imported = None
     try:
         store = open_store(path, metric=metric, dtype=dtype)
@@ -239,14 +238,18 @@ def _numbered(start: int, rows: int) -> Array:
     return np.arange(rows) + start
 
 
+def has_text_ids(store: Store) -> bool:
+    return store._current().has_names
+
+
 def _next_id(store: Store) -> int:
     """The row count, unless deletions or chosen ids have left a higher id in use."""
+    if has_text_ids(store):
+        raise InvalidInputError(
+            "the store's ids are text, and the file has none; "
+            "name their column with id_column (--id-column)"
+        )
     with store.snapshot() as view:
-        if has_text_ids(view):
-            raise InvalidInputError(
-                "the store's ids are text, and the file has none; "
-                "name their column with id_column (--id-column)"
-            )
         higher = view.scan({"$id": {"$gte": len(view)}})
         return max((int(record.id) + 1 for record in higher), default=len(view))
 

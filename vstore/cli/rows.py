@@ -12,8 +12,8 @@ from vstore.cli.arguments import json_option, store_argument, where_option
 from vstore.cli.failures import Command
 from vstore.cli.output import print_json, print_table
 from vstore.errors import InvalidInputError
-from vstore.exporting import has_text_ids
 from vstore.formats.json_values import to_json
+from vstore.importing import has_text_ids
 from vstore.records import Id
 
 

@@ -18,6 +18,7 @@ from vstore.vectors import Array
 
 __all__ = [
     "SUFFIXES",
+    "check_file",
     "holds_only_vectors",
     "keeps_settings",
     "naming",
@@ -39,6 +40,12 @@ SUFFIXES: Final = (*_MAPPERS, *_JSONL, *_CSV, *_PARQUET, *_HDF5)
 
 _Reader = Callable[[Path, Choices], Source]
 _Writer = Callable[[Path, Contents], None]
+
+
+def check_file(file: object) -> Path:
+    if not isinstance(file, str | os.PathLike) or "\0" in os.fsdecode(file):
+        raise InvalidInputError(f"expected the path of a file; got {file!r:.80}")
+    return Path(os.path.expanduser(os.fsdecode(file)))
 
 
 def read_vectors(file: str | os.PathLike[str], *, queries: bool = False) -> Array:

@@ -205,7 +205,7 @@ def _is_number(kind: Any) -> bool:
 
 def _is_scalar(kind: Any) -> bool:
     """Whether its cells are metadata as they are."""
-    is_number = types.is_integer(kind) or types.is_floating(kind)
+    is_number = types.is_integer(kind) or kind in (pa.float32(), pa.float64())
     return is_number or _is_text(kind) or kind in (pa.bool_(), pa.binary(), pa.large_binary())
 
 

@@ -71,9 +71,10 @@ def _write(path: Path, fields: Fields, tables: Iterable[Any]) -> None:
             if writing:
                 writing.result()
             if group.nbytes < BATCH_BYTES:
+                writing = None
                 writer.write_table(group)
-                return
-            writing = behind.submit(writer.write_table, group)
+            else:
+                writing = behind.submit(writer.write_table, group)
         if writing:
             writing.result()
 
