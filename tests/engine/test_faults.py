@@ -1,8 +1,10 @@
 """Interrupted and lost commits, and damage to every file. test_trials.py has the crashes."""
 
+import itertools
 import os
 import shutil
 import struct
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -131,3 +133,25 @@ def test_a_write_does_not_build_on_a_commit_that_lmdb_lost(original):
             file.write(old)
         with pytest.raises(vstore.CorruptionError):
             store.delete("new")
+
+
+def test_ctrl_c_at_any_call_of_a_write_frees_the_lock(tmp_path):
+    def interrupt(frame, event, _):
+        is_locking = frame.f_code.co_filename.endswith(("contextlib.py", "locks.py"))
+        if is_locking and event in ("call", "c_return") and next(calls) == chosen:
+            raise KeyboardInterrupt
+
+    interrupts = []  # Their tracebacks keep the skipped blocks alive, as a notebook does.
+    with vstore.open(tmp_path, dim=DIM, timeout=0) as store:
+        for chosen in itertools.count():
+            calls = itertools.count()
+            try:
+                sys.setprofile(interrupt)
+                store.upsert(0, VECTORS[0])
+                break
+            except KeyboardInterrupt as error:
+                interrupts.append(error)
+            finally:
+                sys.setprofile(None)
+            store.upsert(1, VECTORS[chosen])
+    assert len(interrupts) > 30

@@ -7,6 +7,7 @@ from typing import Any
 from vstore.engine.engine import Engine
 from vstore.errors import InvalidInputError
 from vstore.metadata import decode_metadata, encode_metadata
+from vstore.storage.locks import leaving_no_lock
 
 # They travel in the manifest, which every open reads.
 MAX_ATTRS_BYTES = 1 << 20
@@ -43,6 +44,7 @@ class Attrs(MutableMapping[str, Any]):
     def _read(self) -> dict[str, Any]:
         return decode_metadata(self._engine.current().manifest.attrs)
 
+    @leaving_no_lock
     def _change(self, edit: Callable[[dict[str, Any]], object]) -> None:
         with self._engine.writing() as draft:
             manifest = draft.snapshot.manifest

@@ -17,6 +17,7 @@ from vstore.engine.draft import Draft
 from vstore.errors import InvalidInputError
 from vstore.filters import Filter
 from vstore.records import Id
+from vstore.storage.locks import leaving_no_lock
 from vstore.vectors import Array
 
 OneOrManyIds = Id | Iterable[Id]
@@ -54,6 +55,7 @@ class Writer(Getter):
         rows = unpack_tables(ids, vectors, metadata, id_column, vector_column)
         self._insert(*rows, replace=True)
 
+    @leaving_no_lock
     def update(
         self,
         ids: OneOrManyIds | None = None,
@@ -80,12 +82,14 @@ class Writer(Getter):
         with self._writing() as draft:
             return edits.replace_vectors(draft, checked, compiled, blocks, edit)
 
+    @leaving_no_lock
     def delete(self, ids: OneOrManyIds | None = None, *, where: Where = None) -> int:
         """Removes the rows that are among `ids` and match `where`, and returns their number."""
         checked, compiled = check_targets("delete", ids, where)
         with self._writing() as draft:
             return edits.delete(draft, checked, compiled)
 
+    @leaving_no_lock
     def _insert(self, ids: object, vectors: object, metadata: object, replace: bool) -> None:
         checked = check_distinct_ids(ids)
         blocks = self._vector_blocks(vectors, len(checked))

@@ -29,7 +29,7 @@ from vstore.storage.folder import (
     trim_columns,
 )
 from vstore.storage.journal import Journal, News
-from vstore.storage.locks import file_lock, is_held_by_this_thread, refusal_inside
+from vstore.storage.locks import Turn, file_lock, is_held_by_this_thread, refusal_inside
 
 _LEAST_PUBLISHING_SECONDS = 60.0
 _RETRY_SECONDS = 0.001
@@ -118,7 +118,7 @@ class Engine:
         return self._drafting(self._turn())
 
     @contextmanager
-    def _turn(self) -> Iterator[os.stat_result]:
+    def _turn(self) -> Iterator[Turn]:
         """Waiting for this handle's own upkeep is never a BusyError."""
         with ExitStack() as stack:
             while True:
@@ -133,11 +133,11 @@ class Engine:
             yield locked
 
     @contextmanager
-    def _drafting(self, turn: AbstractContextManager[os.stat_result]) -> Iterator[Draft]:
+    def _drafting(self, turn: AbstractContextManager[Turn]) -> Iterator[Draft]:
         self.require_writable()
         dropped = None
         with turn as locked:
-            self._journal.marker.require_same(locked)
+            self._journal.marker.require_same(locked.status)
             draft = Draft(self.current(), self._workers)
             try:
                 yield draft
@@ -146,7 +146,8 @@ class Engine:
                 if committed.manifest is not draft.base.manifest:
                     dropped = draft.base.manifest.files() - committed.manifest.files()
             finally:
-                if draft.touched_files and draft.is_open:
+                # After a fork or Ctrl-C, the lock may be another writer's by now.
+                if draft.touched_files and not locked.has_ended:
                     self._sweep_rows(spared=dropped or set())
                 draft.end()
         if dropped:  # Names are never reused, so other writers need not wait for this.

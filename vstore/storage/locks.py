@@ -6,8 +6,10 @@ import struct
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import wraps
+from typing import ParamSpec, TypeVar
 
 from vstore.errors import BusyError, InvalidInputError
 from vstore.kernels.workers import Progress
@@ -23,14 +25,37 @@ _JUMP_SECONDS = 1.0
 _TEST_RANGE, _LOCK_RANGE = 36, 37
 _RANGE = struct.Struct("hhqqi4x")
 
-# The descriptor of each lock that this process holds or waits for, by thread and file.
-_descriptors: dict[tuple[int, int, int], int] = {}
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+class Turn:
+    """One thread's wait for a lock, and then its hold."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor, self.status = descriptor, os.fstat(descriptor)
+        self.key = _key(self.status)
+
+    @property
+    def has_ended(self) -> bool:
+        return _turns.get(self.key) is not self
+
+    def end(self) -> None:
+        """May be called again, wherever Ctrl-C cut it short."""
+        if not self.has_ended:
+            fcntl.flock(self.descriptor, fcntl.LOCK_UN)
+            del _turns[self.key]
+            os.close(self.descriptor)
+
+
+# This process's, by thread and file.
+_turns: dict[tuple[int, int, int], Turn] = {}
 
 
 def _drop_inherited_locks() -> None:
     # A child's copy of a descriptor would keep the lock held after its parent died.
-    while _descriptors:
-        os.close(_descriptors.popitem()[1])
+    while _turns:
+        os.close(_turns.popitem()[1].descriptor)
 
 
 os.register_at_fork(after_in_child=_drop_inherited_locks)
@@ -42,7 +67,7 @@ def _key(status: os.stat_result) -> tuple[int, int, int]:
 
 def is_held_by_this_thread(path: str) -> bool:
     with suppress(OSError):
-        return _key(os.stat(path)) in _descriptors
+        return _key(os.stat(path)) in _turns
     return False
 
 
@@ -53,28 +78,42 @@ def refusal_inside(holder: str) -> InvalidInputError:
 @contextmanager
 def file_lock(
     path: str, timeout: float, holder: str, waiting: Progress | None = None
-) -> Iterator[os.stat_result]:
+) -> Iterator[Turn]:
     """Holds the lock on a file or folder. `holder` names the work that takes it, for errors.
 
     `waiting` is called between tries, and may give up by raising.
     """
     with storage_errors("lock", path):
-        descriptor = os.open(path, os.O_RDONLY)
-    process = os.getpid()
-    status = os.fstat(descriptor)
-    key = _key(status)
-    if key in _descriptors:
-        os.close(descriptor)
+        turn = Turn(os.open(path, os.O_RDONLY))
+    if turn.key in _turns:
+        os.close(turn.descriptor)
         raise refusal_inside(holder)
     try:
-        _descriptors[key] = descriptor
-        _wait_for_turn(descriptor, path, timeout, holder, waiting)
-        yield status
+        _turns[turn.key] = turn
+        _wait_for_turn(turn.descriptor, path, timeout, holder, waiting)
+        yield turn
     finally:
-        if os.getpid() == process:
-            _descriptors.pop(key, None)
-            fcntl.flock(descriptor, fcntl.LOCK_UN)
-            os.close(descriptor)
+        try:
+            turn.end()
+        finally:
+            turn.end()  # Ctrl-C may have landed in the first call.
+
+
+def leaving_no_lock(call: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Ctrl-C on the way into or out of a `with` block skips its exit, and so its unlocking."""
+
+    @wraps(call)
+    def guarded(*args: Arguments.args, **options: Arguments.kwargs) -> Result:
+        before = _turns.copy()
+        try:
+            return call(*args, **options)
+        except BaseException:
+            for key, turn in _turns.copy().items():
+                if key[0] == threading.get_ident() and key not in before:
+                    turn.end()
+            raise
+
+    return guarded
 
 
 def _wait_for_turn(
