@@ -237,3 +237,19 @@ def test_a_filter_takes_its_values_from_a_series_or_a_dict(store):
         assert [record.id for record in store.scan({"a": {"$in": values}})] == [1]
     with pytest.raises(vstore.InvalidInputError, match="expected a list"):
         store.count({"a": {"$in": table}})
+
+
+def test_masked_values_are_refused(store):
+    store.add(1, np.ma.masked_values([1.0, 2.0, 3.0], -999.0))
+    with pytest.raises(vstore.InvalidInputError, match="masked"):
+        store.add(2, np.ma.masked_values([1.0, -999.0, 3.0], -999.0))
+
+
+def test_an_export_replaces_only_a_plain_file(store, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("out")
+    os.mkfifo(folder / "pipe.jsonl")
+    (folder / "loop.jsonl").symlink_to("loop.jsonl")
+    for name, cause in (("pipe.jsonl", "a pipe"), ("loop.jsonl", "symbolic links")):
+        with pytest.raises(vstore.StorageError, match=cause):
+            store.export(folder / name)
+    assert (folder / "pipe.jsonl").is_fifo()

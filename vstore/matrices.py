@@ -19,6 +19,8 @@ def as_matrix(value: Any, dim: int, name: str) -> Array:
     """Rows of real numbers, in the caller's own dtype and memory. One vector makes one row."""
     if type(value) is list and value and (matrix := _from_floats(value, dim)) is not None:
         return matrix
+    if isinstance(value, np.ndarray) and hasattr(value, "mask") and np.any(value.mask):
+        raise InvalidInputError(f"{name} must have no masked values; fill them or drop their rows")
     try:
         array = np.asarray(value.detach() if hasattr(value, "detach") else value)
         if array.dtype == object:

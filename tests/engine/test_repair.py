@@ -1,5 +1,6 @@
 """What `verify`, `repair` and `backup` say and do about each kind of damage."""
 
+import mmap
 import os
 from contextlib import nullcontext, suppress
 
@@ -271,3 +272,25 @@ def test_writers_leave_alone_the_files_of_work_in_progress(path):
         store.rebuild(progress=write_and_verify)
         store.compact(progress=write_and_verify)
         assert (len(store), store.verify().ok) == (5001, True)
+
+
+def test_repair_renews_a_damaged_spare_manifest(path):
+    flip(path / "manifest.spare", 30)
+    vstore.repair(path)
+    (path / "data.mdb").unlink()
+    vstore.repair(path)
+    assert len(vstore.open(path)) == 3000
+
+
+@pytest.mark.parametrize("header", [0, 1])
+def test_a_damaged_header_of_lmdb_costs_one_write_at_most(path, header):
+    flip(path / "data.mdb", header * mmap.PAGESIZE + 20)
+    assert vstore.repair(path).notes
+    assert 3000 in vstore.open(path)
+
+
+def test_a_backup_is_as_private_as_its_store_and_may_have_any_name(path):
+    path.chmod(0o700)
+    vstore.open(path).backup(copy := path.with_name(os.fsdecode(b"\xff")))
+    assert (copy.stat().st_mode & 0o777, len(vstore.open(copy))) == (0o700, 3002)
+    assert vstore.verify(copy).ok

@@ -1,6 +1,7 @@
 """Reads every committed byte of a store against its checksum: to report on it, or to copy it."""
 
 import os
+import stat
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -106,7 +107,8 @@ def back_up(folder: str, target: str, timeout: float, workers: Workers) -> None:
     mapped = _map_all(folder, timeout)
     for problem in mapped.unmapped.values():
         raise CorruptionError(f"{problem}; repair the store first")
-    with creating(target, timeout) as is_vacant:
+    mode = stat.S_IMODE(files.require_size(folder, 0).st_mode) | stat.S_IRWXU
+    with creating(target, timeout, mode) as is_vacant:
         if not is_vacant:
             raise InvalidInputError(f"a backup needs a new or empty folder; {target} is a store")
         for name, start, stop in mapped.pieces("copying", workers):

@@ -27,12 +27,12 @@ def create_store(folder: str, manifest: Manifest, timeout: float) -> None:
 
 
 @contextmanager
-def creating(folder: str, timeout: float) -> Iterator[bool]:
+def creating(folder: str, timeout: float, mode: int = 0o777) -> Iterator[bool]:
     """The turn to fill a new store's folder; False if a store is there. A failure empties it."""
     if os.path.lexists(folder) and not os.path.isdir(folder):
         raise InvalidInputError(f"expected a store or an empty folder; {folder} is a file")
     with files.storage_errors("create", folder):
-        _make_folders(folder)
+        _make_folders(folder, mode)
         with file_lock(folder, timeout, "creation"):
             if is_store(folder):
                 yield False
@@ -58,12 +58,12 @@ def finish_creation(folder: str, manifest: Manifest, tail: Sequence[bytes]) -> N
     files.sync(folder)
 
 
-def _make_folders(folder: str) -> None:
+def _make_folders(folder: str, mode: int = 0o777) -> None:
     if not os.path.isdir(folder):
         parent = os.path.dirname(folder)
         _make_folders(parent)
         with suppress(FileExistsError):
-            os.mkdir(folder)
+            os.mkdir(folder, mode)
         files.sync(parent)
 
 

@@ -138,7 +138,7 @@ class Database:
             if lockable:
                 _reserve_lock_file(lock_path)
             self._environment = lmdb.Environment(
-                self._folder,
+                os.fsencode(self._folder),
                 map_size=self._map_bytes,
                 max_readers=_MAX_READERS,
                 max_spare_txns=0,

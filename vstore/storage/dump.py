@@ -3,6 +3,7 @@
 It runs in a process of its own, because a damaged page can crash the reader.
 """
 
+import os
 import sys
 
 import lmdb
@@ -10,7 +11,12 @@ import msgpack
 
 if __name__ == "__main__":
     environment = lmdb.Environment(
-        sys.argv[1], map_size=1 << 20, subdir=False, readonly=True, lock=False, lib_version=0
+        os.fsencode(sys.argv[1]),
+        map_size=1 << 20,
+        subdir=False,
+        readonly=True,
+        lock=False,
+        lib_version=0,
     )
     for entry in environment.begin().cursor():
         sys.stdout.buffer.write(msgpack.packb(entry))

@@ -1,9 +1,10 @@
 """Checks the marker and LMDB, and makes both again from what is left of them."""
 
+import mmap
 import os
 import shutil
 import sys
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from pathlib import Path
 from typing import Final
 
@@ -26,7 +27,7 @@ from vstore.storage.journal import (
 from vstore.storage.locks import file_lock
 from vstore.storage.manifest import Manifest
 from vstore.storage.marker import MARKER_FILE, Marker, write_marker
-from vstore.storage.spare import SPARE_FILE, read_spare
+from vstore.storage.spare import SPARE_FILE, read_spare, write_spare
 
 SET_ASIDE_PREFIX: Final = "damaged-"
 
@@ -90,6 +91,17 @@ def rebuild_journal(folder: str) -> list[str]:
     return notes
 
 
+def renew_spare(folder: str, timeout: float) -> None:
+    """A power cut may leave it old or torn, so that is not damage for `verify` to report."""
+    head, manifest, _ = read_checked(folder, timeout)
+    if (spare := read_spare(folder)) is None or spare[0] < head.manifest_commit:
+        with write_turn(folder, timeout), closing(Journal(folder)) as journal:
+            head, manifest, _ = journal.read(None)
+            assert manifest
+            write_spare(folder, head.manifest_commit, manifest.encode())
+            files.sync(folder)
+
+
 def _keep_copy(folder: str) -> str:
     path = os.path.join(folder, DATA_FILE)
     if not os.path.exists(path):
@@ -103,6 +115,8 @@ def _keep_copy(folder: str) -> str:
 def _rescue(folder: str) -> tuple[int, Manifest, list[bytes], bool]:
     """The last commit's number, its manifest, its tail up to any gap, and whether that is all."""
     entries, spare = _readable_entries(os.path.join(folder, DATA_FILE)), read_spare(folder)
+    has_headers = bool(entries)
+    entries = entries or _entries_by_one_header(folder)
     head: Head | None = None
     with suppress(KeyError):
         head = read_head(entries.__getitem__)
@@ -118,9 +132,21 @@ def _rescue(folder: str) -> tuple[int, Manifest, list[bytes], bool]:
     tail: list[bytes] = []
     while tail_key(len(tail)) in entries:
         tail.append(entries[tail_key(len(tail))])
-    is_whole = head is not None and len(tail) == head.tail_length
+    is_whole = has_headers and head is not None and len(tail) == head.tail_length
     manifest = Manifest.decode(entries[MANIFEST_KEY], folder)
     return head.commit if head else 0, manifest, tail, is_whole
+
+
+def _entries_by_one_header(folder: str) -> dict[bytes, bytes]:
+    """LMDB needs both of its first two pages. One has the last commit, and one that before it."""
+    path, page = os.path.join(new_work_folder(folder), DATA_FILE), mmap.PAGESIZE
+    with suppress(OSError):
+        data = Path(folder, DATA_FILE).read_bytes()
+        for header in (data[:page], data[page : 2 * page]):
+            Path(path).write_bytes(2 * header + data[2 * page :])
+            if entries := _readable_entries(path):
+                return entries
+    return {}
 
 
 def _readable_entries(path: str) -> dict[bytes, bytes]:

@@ -13,7 +13,7 @@ from vstore.records import Repair
 from vstore.storage.folder import clear_work
 from vstore.storage.locks import file_lock
 from vstore.storage.manifest import IndexEntry
-from vstore.storage.recovery import rebuild_journal, write_turn
+from vstore.storage.recovery import rebuild_journal, renew_spare, write_turn
 from vstore.tuning import building
 from vstore.tuning.care import renew_index
 from vstore.tuning.following import follow
@@ -70,6 +70,7 @@ def repair(folder: str, timeout: float, workers: Workers) -> Repair:
                 for name in damaged:
                     mending.renew(engine, name)
                 engine.sweep()
+            renew_spare(folder, timeout)
         finally:
             clear_work(folder)
     notes = undone + losses.notes + mending.notes
