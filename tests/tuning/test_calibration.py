@@ -317,6 +317,14 @@ def test_queries_within_groups_do_not_pay_for_those_outside(tmp_path):
         assert np.mean(["far" in store.search(query, 1).plan for query in members]) < 0.1
 
 
+def test_hubs_that_are_near_to_every_row_are_no_copies(tmp_path):
+    rows = np.random.default_rng(0).standard_normal((5000, 200))
+    rows[:50] *= 0.3
+    with vstore.open(tmp_path, dim=200) as store:
+        store.add(range(len(rows)), rows)
+        assert len(Trial.of_rows(store._current(), 500, 10, Workers()).queries) > 450
+
+
 def test_rows_without_groups_keep_their_neighbours(store):
     assert not len(Trial.of_rows(store._current(), 2000, 10, Workers()).copies)
 

@@ -22,6 +22,8 @@ from vstore.vectors import Array
 _FEWEST_LATER: Final = 2
 # Under a build's, so that the mended graph is sooner too poor than too good.
 _SLACK: Final = 1.05
+# A graph linked by detours has few edges in new directions, so each one given to it helps more.
+_DETOURS_SLACK: Final = 0.96
 
 
 class _Ends(NamedTuple):
@@ -63,14 +65,14 @@ def _score_from(
 
 
 @kernel
-def _replace_edges(graph: Graph, whole: Ints, hidden: Bytes, holes: Longs, count: int) -> None:
+def _replace_edges(
+    graph: Graph, whole: Ints, hidden: Bytes, holes: Longs, count: int, slack: float
+) -> None:
     """`holes` are the places where `whole` has an edge to a hidden node, and `graph` has none."""
     scratch = open_scratch()
     target, degree = new_target(scratch, graph.codes, graph.degree), graph.degree
     own, offered = _new_ends(scratch, graph), _new_ends(scratch, graph)
     across = reserve(scratch, np.float32, degree + GROUP)
-    # Products have no zero for a slack to scale from.
-    slack = 1 if graph.codes.by_product else _SLACK
     for h in range(count):
         source, lost = holes[h] // degree, min(max(whole[holes[h]], 0), graph.nodes - 1)
         later = 0
@@ -89,7 +91,8 @@ def _replace_edges(graph: Graph, whole: Ints, hidden: Bytes, holes: Longs, count
             kept = 0
             for i in range(left):
                 offered.nodes[kept], offered.scores[kept] = offered.nodes[i], offered.scores[i]
-                kept += offered.scores[i] < max(own.scores[j], slack * across[i])
+                reach = across[i] + (slack - 1) * abs(across[i])
+                kept += offered.scores[i] < max(own.scores[j], reach)
             left = kept
         nearest = np.inf
         for i in range(left):
@@ -109,7 +112,7 @@ def _has_only(index: GraphIndex, rows: Array) -> Array:
     return has_only
 
 
-def hide_rows(index: GraphIndex, rows: Array) -> dict[str, Array]:
+def hide_rows(index: GraphIndex, rows: Array, by_detours: bool = False) -> dict[str, Array]:
     """New `edges` and `entries`."""
     graph, base_nodes = index.graph, index.base_nodes
     hidden = np.zeros(graph.nodes, bool)
@@ -119,5 +122,7 @@ def hide_rows(index: GraphIndex, rows: Array) -> dict[str, Array]:
     edges, shown = aligned_copy(graph.edges), graph.entries[~hidden[graph.entries]]
     holes = np.flatnonzero(hidden.take(edges, mode="clip"))
     edges.flat[holes] = holes // graph.degree
-    _replace_edges(graph._replace(edges=edges), graph.edges, hidden, holes, len(holes))
+    # Products have no zero for a slack to scale from, so they get none that could flatter.
+    slack = _DETOURS_SLACK if by_detours else 1.0 if graph.codes.by_product else _SLACK
+    _replace_edges(graph._replace(edges=edges), graph.edges, hidden, holes, len(holes), slack)
     return {"edges": edges, "entries": shown if len(shown) else graph.entries}
