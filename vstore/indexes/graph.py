@@ -71,7 +71,8 @@ def _index_data(
 
 def without(index: IndexData, rows: Array) -> IndexData:
     """A copy in which no walk meets these rows."""
-    hidden = hide_rows(graph_index(index.arrays, index.facts, index.covered), rows)
+    graph = graph_index(index.arrays, index.facts, index.covered)
+    hidden = hide_rows(graph, rows, by_detours=index.kind == "cagra")
     return replace(index, arrays={**index.arrays, **hidden})
 
 
