@@ -5,9 +5,12 @@ import random
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import vstore
 from vstore.engine import draft, parts
+from vstore.text.words import split_texts, words_of
 
 WORDS = [f"w{n}" for n in range(30)] + ["averyveryverylongword", "averyveryverylongwords"]
 
@@ -222,3 +225,17 @@ def test_far_rows_take_no_places_in_a_hybrid_search(tmp_path):
 
     assert hits.ids.tolist() == [99, 0, 1]
     assert hits[0].score == pytest.approx(0.9 / 61)
+
+
+@settings(derandomize=True, max_examples=200)
+@given(
+    st.lists(
+        st.text(st.sampled_from(" \u2003\x85=e\u0301\u0338\u0903漢") | st.characters(codec="utf-8"))
+    )
+)
+def test_texts_split_together_as_they_do_alone(texts):
+    data, starts, lengths, counts = split_texts(texts)
+
+    words = [data[at : at + size].tobytes() for at, size in zip(starts, lengths, strict=True)]
+    assert words == [word for text in texts for word in words_of(text)]
+    assert counts.tolist() == [len(words_of(text)) for text in texts]

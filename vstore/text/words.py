@@ -4,6 +4,7 @@ A word is a run of letters, digits and marks. In scripts that are written withou
 character and each two neighbours are a word.
 """
 
+import functools
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -76,6 +77,8 @@ def _singles_and_pairs(run: re.Match[str]) -> str:
 
 
 def _folded(text: str) -> bytes:
+    if text.isascii():
+        return text.encode()
     if not unicodedata.is_normalized("NFC", text):
         # A newer Python would sort the marks that only it knows among their neighbours.
         text = unicodedata.normalize("NFC", text.translate(_KNOWN))
@@ -84,7 +87,7 @@ def _folded(text: str) -> bytes:
 
 
 def words_of(text: str) -> list[bytes]:
-    spaced = (text.encode() if text.isascii() else _folded(text)).translate(_ASCII)
+    spaced = _folded(text).translate(_ASCII)
     return [word[:MAX_WORD_BYTES] for word in spaced.split()]
 
 
@@ -95,7 +98,12 @@ def split_texts(texts: Sequence[str]) -> tuple[Array, Array, Array, Array]:
     if joined.isascii():
         data = joined.encode()
     else:
-        pieces = encoded = [text.encode() if text.isascii() else _folded(text) for text in texts]
+        # Words repeat, so each is folded once.
+        fold = functools.cache(_folded)
+        pieces = encoded = [
+            text.encode() if text.isascii() else b" ".join(map(fold, text.split()))
+            for text in texts
+        ]
         data = b" ".join(encoded)
     spaced = np.frombuffer((b" " + data + b" ").translate(_ASCII), np.uint8)
     inside = spaced != _SPACE
