@@ -183,16 +183,21 @@ def test_lists_of_floats_are_read_as_numpy_reads_them(tmp_path):
 
 
 @pytest.mark.parametrize("make_id", [int, str])
-def test_paging_after_a_row_that_moved_is_refused_and_skips_nothing(tmp_path, make_id):
+@pytest.mark.parametrize("compacted", [False, True])
+def test_paging_after_a_row_that_moved_is_refused_and_skips_nothing(tmp_path, make_id, compacted):
     with vstore.open(tmp_path, dim=1) as store:
-        store.add(list(map(make_id, range(10))), np.zeros((10, 1)))
+        for _ in range(3):
+            store.upsert(list(map(make_id, range(10))), np.zeros((10, 1)))
         last = list(store.scan(limit=3))[-1].id
         store.update(last, set={"seen": True})
         assert len(list(store.scan(after=last))) == 7
 
         store.upsert(last, [1])
+        assert list(store.scan())[-1].id == last
+        if compacted:
+            store.compact()
 
         with pytest.raises(vstore.InvalidInputError, match="new vector since it ended a page"):
             store.scan(after=last)
-        assert list(store.scan())[-1].id == last
+        assert list(store.scan(limit=20))[-1].id == last
         assert list(store.scan(after=last)) == []

@@ -104,7 +104,9 @@ class View(Getter):
         snapshot, compiled = self._current(), check_filter(where)
         start = 0 if after is None else self._page_ends.row_after(snapshot, after)
         most = MAX_COUNT if limit is None else check_count(limit, "limit", least=0)
-        pages = self._page_ends.noting(snapshot, matching_pages(snapshot, compiled, start, most))
+        pages = matching_pages(snapshot, compiled, start, most)
+        if limit is not None:
+            pages = self._page_ends.noting(snapshot, pages)
         return Scan(zip(repeat(snapshot), pages), snapshot)
 
     def search(
