@@ -1,5 +1,7 @@
 """Tables into writes and out of results, and how results are shown."""
 
+from datetime import date
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -150,3 +152,10 @@ def test_a_notebook_shows_stored_text_as_text(store):
     assert "<script>" not in hits_page
     assert "<td>indexes.&lt;i&gt;.kind</td><td>flat</td>" in store._repr_html_()
     assert str(index).splitlines()[0].split() == ["kind", "flat"]
+
+
+def test_structs_that_pandas_made_from_arrow_give_what_arrow_gives(store):
+    cell = {"tags": ["a"], "parts": [{"n": 1}], "day": date(2020, 1, 2)}
+    store.add(pa.table({"id": [1], "vector": [[1.0, 2.0]], "m": [cell]}).to_pandas())
+
+    assert store.get(1).metadata == {"m": cell | {"day": "2020-01-02"}}

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from itertools import filterfalse
 from typing import Any
 
+import numpy as np
+
 from vstore.errors import InvalidInputError
 from vstore.extras import require
 
@@ -61,13 +63,27 @@ def _as_arrow(table: Any) -> tuple[Any, dict[str, list[Any]]]:
         table = table.copy(deep=False)
         for name, column in list(table.items()):
             if column.dtype == object and any(map(_has_dicts, column.tolist())):
-                objects[str(name)] = column.where(column.notna(), None).tolist()
+                objects[str(name)] = _plain(column.where(column.notna(), None).tolist())
                 table[name] = None
     return pa.table(table), objects
 
 
 def _has_dicts(cell: object) -> bool:
     return isinstance(cell[0] if type(cell) is list and cell else cell, dict)
+
+
+def _plain(cells: Any) -> Any:
+    """pandas reads the lists within a file's structs as arrays."""
+    from vstore.formats.arrow_reading import plain_scalar
+
+    def convert(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: convert(item) for key, item in value.items()}
+        if isinstance(value, np.ndarray):
+            return convert(value.tolist())
+        return list(map(convert, value)) if isinstance(value, list) else plain_scalar(value)
+
+    return convert(cells)
 
 
 def _is_table(value: object) -> bool:

@@ -178,14 +178,16 @@ def column_cells(column: Any) -> list[Any]:
 
 
 def _plain(value: Any) -> Any:
-    """A time without a zone names no instant, so it is kept as ISO 8601 text.
-
-    A struct has every field in every row, so a null there gives no key.
-    """
+    """A struct has every field in every row, so a null there gives no key."""
     if isinstance(value, list):
         return list(map(_plain, value))
     if isinstance(value, dict):
         return {str(key): _plain(item) for key, item in value.items() if item is not None}
+    return plain_scalar(value)
+
+
+def plain_scalar(value: Any) -> Any:
+    """A time without a zone names no instant, so it is kept as ISO 8601 text."""
     if isinstance(value, date | time) and not (isinstance(value, datetime) and value.tzinfo):
         return value.isoformat()
     if isinstance(value, timedelta):
