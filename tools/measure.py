@@ -37,7 +37,7 @@ def _steps() -> Iterator[tuple[str, str]]:
     yield "warmup", "python -m vstore warmup"
     for corpus, kinds in contests.items():
         yield f"compare-{corpus}", f'python tools/compare.py {corpus} {kinds} --json "$OUT.json"'
-    yield "survey", 'python tools/survey.py --minutes 14 --keep "$OUT.jsonl"'
+    yield "survey", 'python tools/survey.py --minutes 17.5 --keep "$OUT.jsonl"'
     yield "overheads", "python tools/overheads.py photo-sift qgraph"
     yield "growth", "python tools/growth.py photo-sift qgraph"
     for corpus in _CORPORA:
