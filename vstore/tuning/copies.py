@@ -62,8 +62,9 @@ def _in_crowds(radii: Array, neighbours: Array) -> Array:
     crowding[np.logical_or.accumulate(is_hub, axis=1)] = 0
     peaks = crowding.max(axis=1, keepdims=True)
     least = _LIKELY_CROWD if np.median(peaks) > _USUAL_CROWD else _CLEAR_CROWD
-    is_within: Array = crowding > np.clip(_FRINGE * peaks, least, _CLEAR_CROWD)
-    return is_within & ((peaks > least).mean() > _FEW_CROWDED)
+    are_many = (peaks > least).mean() > _FEW_CROWDED
+    is_within: Array = are_many & (crowding > np.clip(_FRINGE * peaks, least, _CLEAR_CROWD))
+    return is_within
 
 
 def copies_among(found: Array, rows: Array, metric: Metric) -> Array:
