@@ -18,7 +18,7 @@ from vstore.storage.files import storage_errors
 _FIRST_PAUSE_SECONDS = 0.00005
 _LONGEST_PAUSE_SECONDS = 0.002
 # A lock that is handed on in order lies idle for a pause, so a short wait joins no queue.
-_UNQUEUED_SECONDS = 0.05
+_UNQUEUED_SECONDS = 0.25
 # This often a waiter tries out of turn, in case a process ahead of it is suspended.
 _JUMP_SECONDS = 1.0
 # Linux's F_OFD_GETLK, F_OFD_SETLK and struct flock.
