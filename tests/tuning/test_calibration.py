@@ -317,6 +317,24 @@ def test_queries_within_groups_do_not_pay_for_those_outside(tmp_path):
         assert np.mean(["far" in store.search(query, 1).plan for query in members]) < 0.1
 
 
+@pytest.mark.parametrize("kind", ["ivf_flat", "qgraph"])
+def test_one_near_row_does_not_pass_for_a_group(tmp_path, kind):
+    rng = np.random.default_rng(0)
+    sources, lone = np.split(rng.standard_normal((1200, 48), np.float32), [1000])
+    grouped = sources.repeat(20, axis=0) + rng.normal(0, 0.1, (20_000, 48)).astype("f4")
+    rows = np.concatenate([grouped, lone])
+    with vstore.open(tmp_path, dim=48) as store:
+        store.add(range(len(rows)), rows, [{"place": row % 20} for row in range(len(rows))])
+        store.build(kind)
+
+        assert "far" not in store.search(sources[0]).plan
+        for queries, where in ((lone, None), (sources[:200], {"place": {"$lt": 5}})):
+            last = store.search_many(queries, where=where, exact=True).distances[:, -1:]
+            singly = np.array([store.search(query, where=where).distances for query in queries])
+            assert (singly <= last).mean() >= 0.95
+            assert (store.search_many(queries, where=where).distances <= last).mean() >= 0.95
+
+
 def test_hubs_that_are_near_to_every_row_are_no_copies(tmp_path):
     rows = np.random.default_rng(0).standard_normal((5000, 200))
     rows[:50] *= 0.3

@@ -18,6 +18,8 @@ class WarySearcher:
     far: Any
     far_effort: int
     far_distance: float
+    # Whether every hit must be that near, and not just the first.
+    judges_all: bool = False
     # Under a filter, `near` without it. A filter alone may put every hit far off.
     unfiltered: Any = None
 
@@ -49,10 +51,12 @@ class WarySearcher:
 
     def filtered(self, subset: Any) -> "WarySearcher":
         near, far = self.near.filtered(subset), self.far.filtered(subset)
-        return replace(self, near=near, far=far, unfiltered=self.near)
+        return replace(self, near=near, far=far, unfiltered=None if self.judges_all else self.near)
 
     def _is_far(self, found: Array) -> bool:
-        return bool(found.size and nearest_distance(found) > self.far_distance)
+        judged = found[:, -1:] if self.judges_all else found
+        return bool(found.size and nearest_distance(judged) > self.far_distance)
 
     def _are_far(self, found: Array) -> Array:
-        return np.asarray((distances_of(found[:, :, :1]) > self.far_distance).any(axis=1))
+        judged = found[:, :, -1:] if self.judges_all else found[:, :, :1]
+        return np.asarray((distances_of(judged) > self.far_distance).any(axis=1))

@@ -138,18 +138,22 @@ def plan_route(
             return route_on([*curves, entry.far_curve])
         route = route_on(curves)
         if entry.far_curve:
-            route = _wary(route, route_on([*curves, entry.far_curve]), entry.far_distance, 1)
+            route = _wary(route, route_on([*curves, entry.far_curve]), entry.far_distance)
         if entry.close_curve and not snapshot.residence:
-            route = _wary(route_on([entry.close_curve]), route, entry.close_distance, _CLOSE_GAIN)
+            route = _wary(route_on([entry.close_curve]), route, entry.close_distance, copies=True)
         return route
     return Route(_with_delta(snapshot, using, index, k, DELTA_RECALL)[0], effort or 0)
 
 
-def _wary(near: Route, far: Route, distance: float, least_gain: float) -> Route:
-    """`far` is for queries with no row within `distance`, or for all if `near` gains too little."""
-    if not near.effort or 0 < far.effort <= least_gain * near.effort:
+def _wary(near: Route, far: Route, distance: float, copies: bool = False) -> Route:
+    """`far` is for queries with no row within `distance`, or for all if `near` gains too little.
+
+    An effort that was measured among `copies` finds only those, so every hit must be that near.
+    """
+    if not near.effort or 0 < far.effort <= (_CLOSE_GAIN if copies else 1) * near.effort:
         return far
-    return Route(WarySearcher(near.searcher, far.searcher, far.effort, distance), near.effort)
+    searcher = WarySearcher(near.searcher, far.searcher, far.effort, distance, copies)
+    return Route(searcher, near.effort)
 
 
 def _measured_route(

@@ -42,13 +42,15 @@ _HIGHEST_PROMISE: Final = 0.995
 _NEGLIGIBLE_LOSS: Final = 0.1
 # This share of the queries without copies may pass for ones that have some.
 _MISTAKEN_SHARE: Final = 0.005
+# Of the hits that are nearer than any stranger, this share count as close, to leave a margin.
+_CLOSE_SHARE: Final = 0.97
 _STEP: Final = 1.4
 _PHASE: Final = "calibrating"
 
 
 class Curves(NamedTuple):
     usual: Sequence[Rung] = ()
-    # For a query among copies, which has a row within `close_distance`.
+    # For a query among copies, whose hits all lie within `close_distance`.
     close: Sequence[Rung] = ()
     close_distance: float = 0
 
@@ -142,13 +144,13 @@ def _rungs(
 
 
 def _close_distance(apart: Trial) -> float | None:
-    """How near a row must be to show that a query has copies; None if distance does not tell."""
+    """How near a row must be to pass for a copy of the query; None if distance does not tell."""
     # A product grows with the query's length, so a long query would pass for a close one.
     if not (apart.among_copies and apart.truth.size) or apart.snapshot.manifest.metric == "dot":
         return None
-    nearest = apart.among_copies.truth[:, 0]
-    close = nearest[nearest < np.quantile(apart.truth[:, 0], _MISTAKEN_SHARE, method="lower")]
-    return float(close.max()) if 2 * len(close) > len(nearest) else None
+    hits = apart.among_copies.truth[:, :USUAL_K]
+    is_close = hits < np.quantile(apart.truth[:, 0], _MISTAKEN_SHARE, method="lower")
+    return float(np.quantile(hits[is_close], _CLOSE_SHARE)) if is_close[:, 0].mean() > 0.5 else None
 
 
 def measure_curves(
