@@ -102,6 +102,7 @@ def queue_up(pool, path, job):
 def test_waiters_take_their_turns_in_order_of_arrival(store, monkeypatch, name):
     monkeypatch.setattr(locks, "_UNQUEUED_SECONDS", 0)
     monkeypatch.setattr(locks, "_JUMP_SECONDS", math.inf)
+    monkeypatch.setattr(locks, "_PLACE_KEPT_NANOSECONDS", 10**12)
     path, served = os.path.join(store.path, name), []
     with ThreadPoolExecutor(5) as pool, ExitStack() as stalled:
         with locks.file_lock(path, 0, "build"):
@@ -113,9 +114,11 @@ def test_waiters_take_their_turns_in_order_of_arrival(store, monkeypatch, name):
     assert served == [0, 1, 2, 3, 4]
 
 
-def test_a_suspended_waiter_does_not_shut_out_the_others(store, monkeypatch):
+@pytest.mark.parametrize(("jump", "kept"), [(0.01, 10**12), (math.inf, 1)])
+def test_a_suspended_waiter_does_not_shut_out_the_others(store, monkeypatch, jump, kept):
     monkeypatch.setattr(locks, "_UNQUEUED_SECONDS", 0)
-    monkeypatch.setattr(locks, "_JUMP_SECONDS", 0.01)
+    monkeypatch.setattr(locks, "_JUMP_SECONDS", jump)
+    monkeypatch.setattr(locks, "_PLACE_KEPT_NANOSECONDS", kept)
     with ThreadPoolExecutor(1) as pool, ExitStack() as stalled:
         with store.transaction():
             stalled.callback(queue_up(pool, os.path.join(store.path, "vstore"), list).set)

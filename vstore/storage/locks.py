@@ -21,6 +21,7 @@ _LONGEST_PAUSE_SECONDS = 0.002
 _UNQUEUED_SECONDS = 0.25
 # This often a waiter tries out of turn, in case a process ahead of it is suspended.
 _JUMP_SECONDS = 1.0
+_PLACE_KEPT_NANOSECONDS = 10**9
 # Linux's F_OFD_GETLK, F_OFD_SETLK and struct flock.
 _TEST_RANGE, _LOCK_RANGE = 36, 37
 _RANGE = struct.Struct("hhqqi4x")
@@ -139,19 +140,21 @@ def _wait_for_turn(
 
 
 class _Place:
-    """A place in a lock's queue: a shared lock on the byte whose offset is the time of arrival.
+    """A place in a lock's queue: a shared lock on the bytes whose offsets span the wait.
 
-    It ends with its descriptor. Without Linux's locks of that kind, everyone is first.
+    It ends with its descriptor, and a suspended waiter's holds up no later arrival. Without
+    Linux's locks of that kind, everyone is first.
     """
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor, self._arrival = descriptor, time.time_ns()
 
     def take(self) -> None:
-        self._ask(_LOCK_RANGE, fcntl.F_RDLCK, self._arrival, 1)
+        span = max(time.time_ns() - self._arrival, 0) + _PLACE_KEPT_NANOSECONDS
+        self._ask(_LOCK_RANGE, fcntl.F_RDLCK, self._arrival, span)
 
     def is_first(self) -> bool:
-        return self._ask(_TEST_RANGE, fcntl.F_WRLCK, 0, self._arrival) == fcntl.F_UNLCK
+        return self._ask(_TEST_RANGE, fcntl.F_WRLCK, self._arrival - 1, 1) == fcntl.F_UNLCK
 
     def _ask(self, command: int, kind: int, start: int, length: int) -> int:
         answer = fcntl.F_UNLCK
