@@ -18,8 +18,8 @@ class WarySearcher:
     far: Any
     far_effort: int
     far_distance: float
-    # Whether every hit must be that near, and not just the first.
-    judges_all: bool = False
+    # How many of the first hits must be that near. More than one are judged under the filter.
+    near_hits: int = 1
     # Under a filter, `near` without it. A filter alone may put every hit far off.
     unfiltered: Any = None
 
@@ -51,12 +51,14 @@ class WarySearcher:
 
     def filtered(self, subset: Any) -> "WarySearcher":
         near, far = self.near.filtered(subset), self.far.filtered(subset)
-        return replace(self, near=near, far=far, unfiltered=None if self.judges_all else self.near)
+        return replace(
+            self, near=near, far=far, unfiltered=self.near if self.near_hits == 1 else None
+        )
 
     def _is_far(self, found: Array) -> bool:
-        judged = found[:, -1:] if self.judges_all else found
+        judged = found[:, min(self.near_hits, found.shape[1]) - 1 :]
         return bool(found.size and nearest_distance(judged) > self.far_distance)
 
     def _are_far(self, found: Array) -> Array:
-        judged = found[:, :, -1:] if self.judges_all else found[:, :, :1]
+        judged = found[:, :, : self.near_hits]
         return np.asarray((distances_of(judged) > self.far_distance).any(axis=1))

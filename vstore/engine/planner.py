@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from vstore.engine.curves import Rung, rung_for
+from vstore.engine.curves import USUAL_K, Rung, rung_for
 from vstore.engine.far_queries import WarySearcher
 from vstore.engine.saved_index import SavedIndex
 from vstore.engine.segments import remember
@@ -148,11 +148,13 @@ def plan_route(
 def _wary(near: Route, far: Route, distance: float, copies: bool = False) -> Route:
     """`far` is for queries with no row within `distance`, or for all if `near` gains too little.
 
-    An effort that was measured among `copies` finds only those, so every hit must be that near.
+    An effort that was measured among `copies` finds only those, so one near row is not enough.
     """
     if not near.effort or 0 < far.effort <= (_CLOSE_GAIN if copies else 1) * near.effort:
         return far
-    searcher = WarySearcher(near.searcher, far.searcher, far.effort, distance, copies)
+    searcher = WarySearcher(
+        near.searcher, far.searcher, far.effort, distance, USUAL_K if copies else 1
+    )
     return Route(searcher, near.effort)
 
 

@@ -72,7 +72,7 @@ class IndexEntry:
     # A second curve, measured on deleted rows, for queries with no row as near as `far_distance`.
     far_curve: Sequence[Any] = ()
     far_distance: float = 0
-    # Where rows come in groups, an easier curve for queries with every hit within `close_distance`.
+    # Where rows come in groups, an easier curve for queries with hits within `close_distance`.
     close_curve: Sequence[Any] = ()
     close_distance: float = 0
 

@@ -50,9 +50,14 @@ _PHASE: Final = "calibrating"
 
 class Curves(NamedTuple):
     usual: Sequence[Rung] = ()
-    # For a query among copies, whose hits all lie within `close_distance`.
+    # For a query among copies, whose first USUAL_K hits lie within `close_distance`.
     close: Sequence[Rung] = ()
     close_distance: float = 0
+
+    @property
+    def of_stored_rows(self) -> Sequence[Rung]:
+        """The one for a query that is just like a stored row."""
+        return self.close or self.usual
 
 
 @dataclass(frozen=True, eq=False)

@@ -80,7 +80,7 @@ def _options(rows: int, dim: int, batch: int, room: float) -> Iterator[_Option]:
 
 
 def _seconds_to_search(snapshot: Snapshot, built: Built, recall: float) -> float:
-    rung = rung_for(built.curves.usual, recall, USUAL_K)
+    rung = rung_for(built.curves.of_stored_rows, recall, USUAL_K)
     if rung is None and built.index.kind != "flat":
         return math.inf
     live = snapshot.live_rows()
@@ -105,7 +105,7 @@ def _surveyed(snapshot: Snapshot, graph: _Option, workers: Workers) -> tuple[_Op
 
 
 def _is_beyond_doubt(built: Built, recall: float) -> bool:
-    rung = rung_for(built.curves.usual, recall, USUAL_K)
+    rung = rung_for(built.curves.of_stored_rows, recall, USUAL_K)
     most = _SUSPECT_WIDTH if built.index.kind == "qgraph" else _FEW_PROBES
     return rung is not None and rung.effort <= most
 
