@@ -9,7 +9,6 @@ from typing import Final
 
 import numpy as np
 
-from vstore.formats.number_lists import read_lists
 from vstore.kernels.workers import Progress
 from vstore.store import Store
 from vstore.store import open as open_store
@@ -30,6 +29,8 @@ def warm_up(
     dims: Sequence[int] = _DIMS,
 ) -> int:
     """Returns the number of indexes that it built."""
+    from vstore.formats.number_lists import read_lists  # Loads LLVM, which few commands need.
+
     read_lists(["[0]"])
     layouts = list(itertools.product(dims, metrics, dtypes))
     done, total = 0, len(layouts) * len(kinds)
