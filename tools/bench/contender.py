@@ -3,13 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from time import perf_counter
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 OURS = "vstore"
-
-T = TypeVar("T")
 
 
 class Setting(NamedTuple):
@@ -41,7 +39,7 @@ class Contender:
         return list(queries if self.name == OURS else queries[:, None])
 
 
-def timed(work: Callable[..., T], *arguments: object, **options: object) -> tuple[T, float]:
+def timed[T](work: Callable[..., T], *arguments: object, **options: object) -> tuple[T, float]:
     start = perf_counter()
     result = work(*arguments, **options)
     return result, perf_counter() - start

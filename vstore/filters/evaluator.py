@@ -2,14 +2,14 @@
 
 import operator
 from collections.abc import Callable, Mapping
-from typing import Any, Final, TypeAlias, assert_never
+from typing import Any, Final, assert_never
 
 from vstore.filters.tree import ID_PATH, And, Compare, Exists, Node, Not, OneOf, Or, Path, Prefix
 from vstore.filters.values import equality_key
 
 # Called with a row's id and metadata.
-RowTest: TypeAlias = Callable[[Any, Mapping[str, Any]], bool]
-_ValueTest: TypeAlias = Callable[[Any], bool]
+type RowTest = Callable[[Any, Mapping[str, Any]], bool]
+type _ValueTest = Callable[[Any], bool]
 
 _ORDERINGS: Final = {
     "$gt": operator.gt,

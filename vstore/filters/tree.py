@@ -6,15 +6,15 @@ They are msgspec structs, which are made and hashed far sooner than dataclasses.
 
 from collections.abc import Hashable, Iterable
 from datetime import datetime
-from typing import Final, Literal, TypeAlias
+from typing import Final, Literal
 
 from msgspec import Struct
 
 # The steps of a dotted key. The empty path is the row's id.
-Path: TypeAlias = tuple[str, ...]
+type Path = tuple[str, ...]
 ID_PATH: Final[Path] = ()
 
-Ordering: TypeAlias = Literal["$gt", "$gte", "$lt", "$lte"]
+type Ordering = Literal["$gt", "$gte", "$lt", "$lte"]
 
 
 class OneOf(Struct, frozen=True):
@@ -58,7 +58,7 @@ class Or(Struct, frozen=True):
     children: frozenset["Node"]
 
 
-Node: TypeAlias = OneOf | Compare | Prefix | Exists | Not | And | Or
+type Node = OneOf | Compare | Prefix | Exists | Not | And | Or
 
 EVERYTHING: Final = And(frozenset())
 NOTHING: Final = Or(frozenset())

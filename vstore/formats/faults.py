@@ -3,16 +3,14 @@
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Final, TypeVar
+from typing import Any, Final
 
 from vstore.errors import InvalidInputError
 
 _PLACE: Final = re.compile(r"(?:line|row) (\d+):")
 
-T = TypeVar("T")
 
-
-def up_to_fault(step: Callable[..., T], places: Sequence[int], *columns: Any) -> Iterator[T]:
+def up_to_fault[T](step: Callable[..., T], places: Sequence[int], *columns: Any) -> Iterator[T]:
     """Yields `step(places, *columns)`. `places` are the rows' numbers, as messages give them.
 
     If the step refuses a row, it is taken again with the rows before that one, and the error

@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import Any, Final, NamedTuple, TextIO, TypeVar
+from typing import Any, Final, NamedTuple, TextIO
 
 import numpy as np
 
@@ -20,9 +20,8 @@ BLOCK_BYTES: Final = 1 << 16
 # A smaller file does not repay loading a kernel.
 KERNEL_BYTES = 32 << 20
 
-T = TypeVar("T")
 # The lines of some rows, and the rows as they were cut from the file.
-RawBlock = tuple[list[int], list[T]]
+type RawBlock[T] = tuple[list[int], list[T]]
 
 
 class Block(NamedTuple):
@@ -46,7 +45,7 @@ def open_text(path: Path, newline: str | None = "") -> Iterator[TextIO]:
         ) from None
 
 
-def by_line(lines: Sequence[int], results: Iterator[T]) -> list[T]:
+def by_line[T](lines: Sequence[int], results: Iterator[T]) -> list[T]:
     """One result for each line. An error on the way names its line."""
     done: list[T] = []
     try:
@@ -77,7 +76,7 @@ def block_vectors(
     return by_line(lines, map(as_vector, values)) if matrix is None else matrix
 
 
-def text_batches(
+def text_batches[T](
     path: Path,
     cut: Callable[[TextIO], Iterable[RawBlock[T]]],
     parse: Callable[[list[int], list[T]], Block],
@@ -102,7 +101,7 @@ def text_batches(
         yield _joined(blocks, (size, size))
 
 
-def _even_blocks(
+def _even_blocks[T](
     raw: Iterable[RawBlock[T]], parse: Callable[[list[int], list[T]], Block]
 ) -> Iterator[Block]:
     """Each has a matrix as wide as the first row."""

@@ -40,6 +40,8 @@ def _numba_type(annotation: Any) -> Any:
 
 
 def to_ptx(kernel: Kernel, capability: Capability) -> str:
+    # numba-cuda 0.30 refers to this alias when it first compiles, but NumPy 2.5 has dropped it.
+    vars(np).setdefault("row_stack", np.vstack)
     signature = tuple(map(_numba_type, kernel.annotations))
     bounds = cu.THREADS, _RESIDENT_BLOCKS
     # NUMBA_CUDA_DEBUGINFO would add error handling that only numba's own launcher knows.

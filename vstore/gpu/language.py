@@ -11,13 +11,11 @@ lane of a team each `cu.team_sum`.
 import importlib
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from typing import Annotated, Any, Final, TypeVar, cast
+from typing import Annotated, Any, Final, cast
 
 import numpy as np
 from numba import config
 from numba.cuda.extending import register_jitable
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 IS_SIMULATED: Final = bool(config.ENABLE_CUDASIM)
 cu: Any = importlib.import_module(f"vstore.gpu.{'simulated' if IS_SIMULATED else 'intrinsics'}")
@@ -34,7 +32,7 @@ float32 = cast("Callable[[Any], float]", np.float32)
 float64 = cast("Callable[[Any], float]", np.float64)
 
 
-def step(function: Function) -> Function:
+def step[Function: Callable[..., Any]](function: Function) -> Function:
     if not IS_SIMULATED:
         register_jitable(forceinline=True)(function)
     return function

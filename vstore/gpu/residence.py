@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Callable
-from typing import Any, Final, TypeVar
+from typing import Any, Final
 from weakref import WeakKeyDictionary
 
 from vstore.gpu.builds import BuildSteps
@@ -13,8 +13,6 @@ from vstore.gpu.product import ProductLists
 from vstore.gpu.space import Space
 from vstore.indexes.data import IndexData
 from vstore.vectors import Vectors
-
-Result = TypeVar("Result")
 
 # Every other kind of `registry.ON_DEVICE` is a graph.
 _LISTS: Final = {"ivf_flat": FlatLists, "ivf_pq": ProductLists}
@@ -47,7 +45,9 @@ class Residence:
         self.build_steps = BuildSteps(device)
         self._generations: dict[int, Resident] = {}
 
-    def run(self, generation: int, vectors: Vectors, job: Callable[[Resident], Result]) -> Result:
+    def run[Result](
+        self, generation: int, vectors: Vectors, job: Callable[[Resident], Result]
+    ) -> Result:
         """If memory runs out, drops all that is resident and tries once more."""
         try:
             with self.device.turn():

@@ -7,8 +7,9 @@ the types: `int` is int64 and `float` is float32.
 
 import functools
 from collections.abc import Callable
+from functools import cached_property
 from time import perf_counter
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
@@ -18,25 +19,13 @@ from vstore.kernels.loading import load_code
 from vstore.kernels.structs import admit, parameters_of
 from vstore.kernels.workers import preparing
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def step(function: Function) -> Function:
+def step[Function: Callable[..., Any]](function: Function) -> Function:
     return cast("Function", Deferred(lambda: pipeline.dispatcher_of(function, forceinline=True)))
 
 
-def routine(function: Function) -> Function:
+def routine[Function: Callable[..., Any]](function: Function) -> Function:
     return cast("Function", Deferred(lambda: pipeline.dispatcher_of(function)))
-
-
-class _OnFirstUse:
-    """As `cached_property`, whose own lock on Python 3.11 a forked child could inherit locked."""
-
-    def __get__(self, kernel: "Kernel", owner: type) -> Callable[..., Any]:
-        with preparing:
-            if "unchecked" not in vars(kernel):
-                vars(kernel)["unchecked"] = kernel._prepare()
-        return kernel.unchecked
 
 
 class Kernel:
@@ -44,13 +33,20 @@ class Kernel:
 
     # What this process has spent on compiling kernels and loading them.
     preparing_seconds: ClassVar[float] = 0.0
-    # The bare entry point, for callers sure of their arrays and with their tuples pinned.
-    unchecked = _OnFirstUse()
 
     def __init__(self, function: Callable[..., Any], keeps_gil: bool = False) -> None:
         self.function = function
         self._keeps_gil = keeps_gil
         self._parameters = parameters_of(function)
+
+    @cached_property
+    def unchecked(self) -> Callable[..., Any]:
+        """The bare entry point, for callers sure of their arrays and with their tuples pinned."""
+        with preparing:
+            # Another thread may have prepared it while this one waited.
+            if "unchecked" not in vars(self):
+                self.unchecked = self._prepare()
+        return self.unchecked
 
     def _prepare(self) -> Callable[..., Any]:
         start = perf_counter()

@@ -3,7 +3,6 @@
 import os
 import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import TypeVar
 
 import lmdb
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
@@ -26,7 +25,6 @@ _DAMAGE = (
     lmdb.VersionMismatchError,
 )
 
-T = TypeVar("T")
 Get = Callable[[bytes], bytes]
 
 
@@ -81,7 +79,7 @@ class Database:
                 self._reset()
                 del _registry[self._identity]
 
-    def read(self, job: Callable[[Get], T]) -> T:
+    def read[T](self, job: Callable[[Get], T]) -> T:
         """Calls `job` with a function that gets values, all from one commit."""
 
         def attempt() -> T:
@@ -113,7 +111,7 @@ class Database:
 
         self._retrying(attempt)
 
-    def _retrying(self, attempt: Callable[[], T]) -> T:
+    def _retrying[T](self, attempt: Callable[[], T]) -> T:
         while True:
             try:
                 return attempt()

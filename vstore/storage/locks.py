@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import wraps
-from typing import ParamSpec, TypeVar
 
 from vstore.errors import BusyError, InvalidInputError
 from vstore.kernels.workers import Progress
@@ -25,9 +24,6 @@ _PLACE_KEPT_NANOSECONDS = 10**9
 # Linux's F_OFD_GETLK, F_OFD_SETLK and struct flock.
 _TEST_RANGE, _LOCK_RANGE = 36, 37
 _RANGE = struct.Struct("hhqqi4x")
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 
 class Turn:
@@ -100,7 +96,9 @@ def file_lock(
             turn.end()  # Ctrl-C may have landed in the first call.
 
 
-def leaving_no_lock(call: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def leaving_no_lock[**Arguments, Result](
+    call: Callable[Arguments, Result],
+) -> Callable[Arguments, Result]:
     """Ctrl-C on the way into or out of a `with` block skips its exit, and so its unlocking."""
 
     @wraps(call)

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, Final, NamedTuple, TypeVar, cast
+from typing import Any, Final, NamedTuple, cast
 
 import numpy as np
 import ray
@@ -37,11 +37,9 @@ from vstore.vectors import Array
 READING_THREADS: Final = 4
 THREAD_GROUPS: Final = {"writing": 1, "tending": 1}
 
-_Method = TypeVar("_Method")
 
-
-def _ray_method(**options: object) -> Callable[[_Method], _Method]:
-    return cast(Callable[[_Method], _Method], ray.method(**options))
+def _ray_method[Method](**options: object) -> Callable[[Method], Method]:
+    return cast(Callable[[Method], Method], ray.method(**options))
 
 
 _writing = _ray_method(concurrency_group="writing")
