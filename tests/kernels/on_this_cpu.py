@@ -20,12 +20,16 @@ drawn = [
     (rng.integers(1, 256, 64, np.uint8), rng.integers(-127, 128, 64, np.int8)) for _ in range(50)
 ]
 for codes, query in extremes + drawn:
-    sums, entries, floats = np.empty(48, np.int32), np.empty(64, np.uint8), np.empty(16, np.float32)
+    sums, entries, floats = np.empty(68, np.int32), np.empty(64, np.uint8), np.empty(16, np.float32)
     run(codes, query, sums, entries, floats)
     levels = codes.astype(int)
     assert (sums[:16] == ((levels - CODE_OFFSET + DOT_EXCESS) * query).reshape(16, 4).sum(1)).all()
     assert (sums[16:32] == ((levels & 127) * query).reshape(16, 4).sum(1)).all()
-    assert (sums[32:] == codes.view(np.int32)[query.view(np.int32) & 15]).all()
+    assert (sums[32:48] == codes.view(np.int32)[query.view(np.int32) & 15]).all()
+    assert (
+        sums[48:64] == ((levels & 15) * query + (levels >> 4) * 127).reshape(16, 4).sum(1)
+    ).all()
+    assert (sums[64:] == (sums[:64].reshape(4, 16) >> [[0], [0], [8], [0]]).sum(1)).all()
     assert (entries == codes[codes & 15]).all()
     assert (
         floats.tolist() == (codes.view(np.int16)[:11] & -0x401).view(np.float16).tolist() + [0] * 5

@@ -23,10 +23,10 @@ from vstore.codes.scalar import (
     SMALLEST_SCALE,
     quantise,
 )
-from vstore.kernels.across import count_bits, evens, lane_numbers, odds, total
+from vstore.kernels.across import count_bits, evens, four_totals, lane_numbers, odds, total
 from vstore.kernels.compiler import routine, single, step
-from vstore.kernels.cpu import CACHE_LINE
-from vstore.kernels.instructions import CODE_OFFSET, DOT_EXCESS, dot_codes, dot_small
+from vstore.kernels.cpu import CACHE_LINE, REGISTER_BYTES
+from vstore.kernels.instructions import CODE_OFFSET, DOT_EXCESS, dot_codes, dot_nibbles, dot_small
 from vstore.kernels.lanes import (
     Lanes,
     convert,
@@ -49,6 +49,7 @@ HEADER_BYTES: Final = 8
 GROUP: Final = 32
 _TOP_NIBBLE: Final = 15
 _CREW: Final = 4
+_REGISTER_SUMS: Final = REGISTER_BYTES // 4
 _WORDS_PER_LINE: Final = CACHE_LINE // 8
 
 
@@ -80,7 +81,7 @@ class Target(NamedTuple):
     values: Int8s  # laid out like each bit field of a code in turn; or float32
     terms: Floats  # its square, the weight of a coded product, and that of a node's square
     first_sum: Ints
-    partial_sums: Ints
+    sums: Ints
     headers: Longs
 
 
@@ -92,7 +93,7 @@ def new_target(scratch: Scratch, codes: Codes, most_nodes: int) -> Target:
         reserve(scratch, np.int8, 2 * codes.size),
         terms,
         reserve(scratch, np.int32, 1),
-        reserve(scratch, np.int32, _CREW * room),
+        reserve(scratch, np.int32, room),
         reserve(scratch, np.int64, room),
     )
 
@@ -172,23 +173,11 @@ def aim_at_node(codes: Codes, node: int, target: Target) -> None:
 
 
 @step
-def _add_line(sums: Lanes, line: Bytes, target: Int8s, size: int, bits: int) -> Lanes:
-    packed = load(line, CACHE_LINE)
+def _add_piece(sums: Lanes, piece: Bytes, target: Int8s, size: int, bits: int) -> Lanes:
+    packed, values = load(piece, REGISTER_BYTES), load(target, REGISTER_BYTES)
     if bits == 8:
-        return dot_codes(sums, packed, load(target, CACHE_LINE))
-    sums = dot_small(sums, packed & _TOP_NIBBLE, load(target, CACHE_LINE))
-    return dot_small(sums, packed >> 4, load(target + size, CACHE_LINE))
-
-
-@step
-def _add_pairs(a: Lanes, b: Lanes) -> Lanes:
-    return evens(a, b) + odds(a, b)
-
-
-@step
-def _add_fours(a: Lanes, b: Lanes, c: Lanes, d: Lanes) -> Lanes:
-    """The sums of each four neighbouring lanes of a, b, c and d in turn."""
-    return _add_pairs(_add_pairs(a, b), _add_pairs(c, d))
+        return dot_codes(sums, packed, values)
+    return dot_nibbles(sums, packed, values, load(target + size, REGISTER_BYTES))
 
 
 @step
@@ -198,17 +187,17 @@ def _sum_products(codes: Codes, bits: int, target: Target, nodes: Ints, count: i
     while i < count:
         w, x = codes.data + nodes[i] * size, codes.data + nodes[i + 1] * size
         y, z = codes.data + nodes[i + 2] * size, codes.data + nodes[i + 3] * size
-        a = b = c = d = splat(0, np.int32, WIDTH)
+        a = b = c = d = splat(0, np.int32, _REGISTER_SUMS)
         at = 0
         while True:
-            a = _add_line(a, w + at, target.values + at, size, bits)
-            b = _add_line(b, x + at, target.values + at, size, bits)
-            c = _add_line(c, y + at, target.values + at, size, bits)
-            d = _add_line(d, z + at, target.values + at, size, bits)
-            at += CACHE_LINE
+            a = _add_piece(a, w + at, target.values + at, size, bits)
+            b = _add_piece(b, x + at, target.values + at, size, bits)
+            c = _add_piece(c, y + at, target.values + at, size, bits)
+            d = _add_piece(d, z + at, target.values + at, size, bits)
+            at += REGISTER_BYTES
             if at == size:
                 break
-        store(target.partial_sums + _CREW * i, _add_fours(a, b, c, d))
+        store(target.sums + i, four_totals(a, b, c, d))
         target.headers[i] = cast(w + span, np.int64)[0]
         target.headers[i + 1] = cast(x + span, np.int64)[0]
         target.headers[i + 2] = cast(y + span, np.int64)[0]
@@ -265,13 +254,7 @@ def score_nodes(codes: Codes, target: Target, nodes: Ints, count: int, scores: F
         return
     i = 0
     while i < count:
-        partial, headers = target.partial_sums + _CREW * i, cast(target.headers + i, np.float32)
-        sums = _add_fours(
-            load(partial, GROUP),
-            load(partial + GROUP, GROUP),
-            load(partial + 2 * GROUP, GROUP),
-            load(partial + 3 * GROUP, GROUP),
-        )
+        sums, headers = load(target.sums + i, GROUP), cast(target.headers + i, np.float32)
         low, high = load(headers, GROUP), load(headers + GROUP, GROUP)
         products = convert(sums + target.first_sum[0], np.float32) * odds(low, high)
         squares = multiply_add(evens(low, high), target.terms[2], target.terms[0])

@@ -13,7 +13,7 @@ from vstore.codes.lists import BLOCK
 from vstore.codes.scalar import LARGEST_CODE, SMALLEST_SCALE, quantise, subtract
 from vstore.codes.screen import QUAD, QUAD_BYTES, add_quad
 from vstore.kernels.compiler import routine, step
-from vstore.kernels.instructions import CODE_OFFSET, DOT_EXCESS, dot_small
+from vstore.kernels.instructions import CODE_OFFSET, DOT_EXCESS, dot_nibbles
 from vstore.kernels.lanes import Lanes, convert, load, reinterpret, splat, store
 from vstore.kernels.pointers import Bytes, Floats, Int8s, cast
 from vstore.kernels.rows import WIDTH, round_up
@@ -105,12 +105,11 @@ def _repeated_quad(codes: Int8s, quad: int) -> Lanes:
 
 @step
 def _coarse_products(axes: Bytes, codes: Int8s, dim: int, code_sum: int) -> Lanes:
-    even, odd = splat(-_ZERO_LEVEL * code_sum, np.int32, BLOCK), splat(0, np.int32, BLOCK)
+    sums = splat(-_ZERO_LEVEL * code_sum, np.int32, BLOCK)
     for pair in range(dim // (2 * QUAD)):
-        packed = load(axes + pair * QUAD_BYTES, QUAD_BYTES)
-        even = dot_small(even, packed & _TOP_NIBBLE, _repeated_quad(codes, 2 * pair))
-        odd = dot_small(odd, packed >> 4, _repeated_quad(codes, 2 * pair + 1))
-    return convert(even + odd, np.float32)
+        even, odd = _repeated_quad(codes, 2 * pair), _repeated_quad(codes, 2 * pair + 1)
+        sums = dot_nibbles(sums, load(axes + pair * QUAD_BYTES, QUAD_BYTES), even, odd)
+    return convert(sums, np.float32)
 
 
 @routine

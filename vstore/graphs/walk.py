@@ -147,9 +147,11 @@ def _score_into_beam(graph: Graph, walker: Walker, width: int, nodes: Ints, coun
             lane = lowest_bit(better)
             better &= better - 1
             node = nodes[first + lane]
-            _prefetch_node(graph, node)
             key = walker.orders[lane] << ROW_BITS | 2 * node
-            earliest = min(earliest, insert(beam, width, key))
+            # The lanes before it may have raised the bar.
+            if key < beam[width - 1]:
+                _prefetch_node(graph, node)
+                earliest = min(earliest, insert(beam, width, key))
         first += GROUP
     return earliest
 

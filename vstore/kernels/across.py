@@ -9,15 +9,17 @@ from vstore.kernels.lanes import INDEX, emit_shuffle
 from vstore.kernels.pointers import WORD, emit_call
 
 
-def _reduction(vector: Any, combine: Any) -> Any:
+def _folded(builder: Any, value: Any, combine: Any, lanes: int) -> Any:
     """Folds by halves, in one fixed order, so that a sum is the same on every call."""
+    while (count := value.type.count // 2) >= lanes:
+        halves = (range(count), range(count, 2 * count))
+        value = combine(builder, *(emit_shuffle(builder, value, value, h) for h in halves))
+    return value
 
+
+def _reduction(vector: Any, combine: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value, count = args[0], vector.count
-        while (count := count // 2) > 0:
-            halves = (range(count), range(count, 2 * count))
-            value = combine(builder, *(emit_shuffle(builder, value, value, h) for h in halves))
-        return builder.extract_element(value, INDEX(0))
+        return builder.extract_element(_folded(builder, args[0], combine, 1), INDEX(0))
 
     return vector.dtype(vector), emit
 
@@ -33,6 +35,26 @@ def _extreme(vector: Any, symbol: str) -> Any:
 def total(typing: Any, vector: Any) -> Any:
     add = vector.pick("fadd", "add", "add")
     return _reduction(vector, lambda builder, a, b: getattr(builder, add)(a, b))
+
+
+@intrinsic
+def four_totals(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Of four vectors of int32. Most shuffles stay within 16 bytes, where they are cheapest."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def woven(first: Any, second: Any, picks: tuple[int, ...]) -> Any:
+            """Adds the picked lanes of each four, to those two places on."""
+            order = [start + pick for start in range(0, a.count, 4) for pick in picks]
+            halves = (
+                emit_shuffle(builder, first, second, (i + by for i in order)) for by in (0, 2)
+            )
+            return builder.add(*halves)
+
+        singles, pairs = (0, a.count, 1, a.count + 1), (0, 1, a.count, a.count + 1)
+        sums = woven(woven(args[0], args[1], singles), woven(args[2], args[3], singles), pairs)
+        return _folded(builder, sums, ir.IRBuilder.add, 4)
+
+    return kinds.Vector(a.dtype, 4)(a, b, c, d), emit
 
 
 @intrinsic

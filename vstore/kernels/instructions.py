@@ -45,17 +45,23 @@ def _by_register(builder: Any, emit: Callable[..., Any], *operands: Any) -> Any:
     return parts[0]
 
 
+def _pair_products(builder: Any, unsigned: Any, signed: Any) -> Any:
+    name = "avx2.pmadd.ub.sw" if FAMILY == "avx2" else "avx512.pmaddubs.w.512"
+    return emit_call(builder, f"llvm.x86.{name}", _register(16), unsigned, signed)
+
+
+def _add_widened(builder: Any, sums: Any, pairs: Any) -> Any:
+    name = "avx2.pmadd.wd" if FAMILY == "avx2" else "avx512.pmaddw.d.512"
+    quads = emit_call(builder, f"llvm.x86.{name}", sums.type, pairs, _filled(pairs.type, 1))
+    return builder.add(sums, quads)
+
+
 def _unsigned_dot(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
     """x86. Without VNNI, two neighbouring products must fit an int16 together."""
     if _VNNI:
         name = f"llvm.x86.avx512.vpdpbusd.{8 * REGISTER_BYTES}"
         return emit_call(builder, name, sums.type, sums, unsigned, signed)
-    by_pairs, by_quads = {
-        "avx512": ("llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512"),
-        "avx2": ("llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx2.pmadd.wd"),
-    }[FAMILY]
-    pairs = emit_call(builder, by_pairs, _register(16), unsigned, signed)
-    return builder.add(sums, emit_call(builder, by_quads, sums.type, pairs, _filled(pairs.type, 1)))
+    return _add_widened(builder, sums, _pair_products(builder, unsigned, signed))
 
 
 def _signed_dot(builder: Any, sums: Any, a: Any, b: Any) -> Any:
@@ -83,6 +89,19 @@ def _offset_dot(builder: Any, sums: Any, codes: Any, query: Any) -> Any:
     return _signed_dot(builder, sums, builder.xor(codes, _filled(codes.type, -CODE_OFFSET)), query)
 
 
+_small_dot: Final = _unsigned_dot if _X86 else _signed_dot
+
+
+def _nibble_dot(builder: Any, sums: Any, packed: Any, low_query: Any, high_query: Any) -> Any:
+    low = builder.and_(packed, _filled(packed.type, 15))
+    high = builder.lshr(packed, _filled(packed.type, 4))
+    if _X86 and not _VNNI:
+        # These products are small enough to be added before they are widened.
+        pairs = _pair_products(builder, low, low_query), _pair_products(builder, high, high_query)
+        return _add_widened(builder, sums, builder.add(*pairs))
+    return _small_dot(builder, _small_dot(builder, sums, low, low_query), high, high_query)
+
+
 @intrinsic
 def dot_codes(typing: Any, sums: Any, codes: Any, query: Any) -> Any:
     """Adds to each int32 lane the product of its four 8-bit codes and four int8 query values."""
@@ -92,8 +111,14 @@ def dot_codes(typing: Any, sums: Any, codes: Any, query: Any) -> Any:
 @intrinsic
 def dot_small(typing: Any, sums: Any, values: Any, query: Any) -> Any:
     """Like `dot_codes`, for plain bytes below 128, and with no excess."""
-    emit = _unsigned_dot if _X86 else _signed_dot
-    return sums(sums, values, query), lambda _, b, __, args: _by_register(b, emit, *args)
+    return sums(sums, values, query), lambda _, b, __, args: _by_register(b, _small_dot, *args)
+
+
+@intrinsic
+def dot_nibbles(typing: Any, sums: Any, packed: Any, low: Any, high: Any) -> Any:
+    """Like `dot_small` on each byte's low four bits with one query, and its high with another."""
+    signature = sums(sums, packed, low, high)
+    return signature, lambda _, builder, __, args: _by_register(builder, _nibble_dot, *args)
 
 
 @intrinsic
