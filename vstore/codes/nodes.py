@@ -37,7 +37,7 @@ from vstore.kernels.lanes import (
     splat,
     store,
 )
-from vstore.kernels.pointers import Bytes, Floats, Int8s, Ints, Longs, cast
+from vstore.kernels.pointers import Bytes, Floats, Int8s, Ints, Longs, cast, prefetch
 from vstore.kernels.population import ones_in
 from vstore.kernels.rows import WIDTH, round_up
 from vstore.kernels.scratch import Scratch, reserve
@@ -181,6 +181,14 @@ def _add_piece(sums: Lanes, piece: Bytes, target: Int8s, size: int, bits: int) -
 
 
 @step
+def _prefetch_crew(codes: Codes, nodes: Ints, at: int) -> None:
+    prefetch(codes.data + (nodes[0] * codes.size + at))
+    prefetch(codes.data + (nodes[1] * codes.size + at))
+    prefetch(codes.data + (nodes[2] * codes.size + at))
+    prefetch(codes.data + (nodes[3] * codes.size + at))
+
+
+@step
 def _sum_products(codes: Codes, bits: int, target: Target, nodes: Ints, count: int) -> None:
     size, span = codes.size, codes.size - HEADER_BYTES
     i = 0
@@ -194,6 +202,9 @@ def _sum_products(codes: Codes, bits: int, target: Target, nodes: Ints, count: i
             b = _add_piece(b, x + at, target.values + at, size, bits)
             c = _add_piece(c, y + at, target.values + at, size, bits)
             d = _add_piece(d, z + at, target.values + at, size, bits)
+            # The walk asked for these lines already, but some CPUs drop most of so long a burst.
+            if size > 2 * CACHE_LINE:
+                _prefetch_crew(codes, nodes + (i + 2 * _CREW), at)
             at += REGISTER_BYTES
             if at == size:
                 break
