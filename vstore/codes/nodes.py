@@ -202,7 +202,7 @@ def _sum_products(codes: Codes, bits: int, target: Target, nodes: Ints, count: i
             b = _add_piece(b, x + at, target.values + at, size, bits)
             c = _add_piece(c, y + at, target.values + at, size, bits)
             d = _add_piece(d, z + at, target.values + at, size, bits)
-            # The walk asked for these lines already, but some CPUs drop most of so long a burst.
+            # The walk asked for these lines already, but Zen 3 seems to drop much of a long burst.
             if size > 2 * CACHE_LINE:
                 _prefetch_crew(codes, nodes + (i + 2 * _CREW), at)
             at += REGISTER_BYTES
